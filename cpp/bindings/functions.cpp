@@ -1,0 +1,113 @@
+#include "arrays.hpp"
+
+namespace kerneldg::bindings {
+namespace {
+
+using Array = const py::array&;
+
+Kernel make_kernel(const std::string& name, double bandwidth, int degree, double coef0,
+                   std::vector<double> origin) {
+  const std::pair<const char*, KernelKind> kinds[] = {{"rbf", KernelKind::rbf},
+                                                      {"laplacian", KernelKind::laplacian},
+                                                      {"linear", KernelKind::linear},
+                                                      {"polynomial", KernelKind::polynomial}};
+  for (const auto& [known, kind] : kinds) {
+    if (name == known) return {kind, bandwidth, degree, coef0, std::move(origin)};
+  }
+  throw py::value_error("unknown kernel '" + name + "'");
+}
+
+py::dict describe() {
+  using namespace py::literals;
+  const Config c = config();
+  return py::dict("simd"_a = c.level, "simd_available"_a = c.levels, "openmp"_a = c.openmp,
+                  "threads"_a = c.threads, "eigen"_a = c.eigen);
+}
+
+void bind_kernels(py::module_& module) {
+  module.def("gram", [](const Kernel& kernel, Array X, Array out, int threads) {
+    in_precision_of(X, [&](auto zero) {
+      using T = decltype(zero);
+      const auto x = input<T>(X);
+      const auto result = output<T>(out, {X});
+      without_gil(threads, [&](const Run& run) { gram(kernel, x, result, run); });
+    });
+  });
+  module.def("cross_gram", [](const Kernel& kernel, Array X, Array Y, Array out, int threads) {
+    in_precision_of(X, [&](auto zero) {
+      using T = decltype(zero);
+      const auto x = input<T>(X), y = input<T>(Y);
+      const auto result = output<T>(out, {X, Y});
+      without_gil(threads, [&](const Run& run) { cross_gram(kernel, x, y, result, run); });
+    });
+  });
+  module.def("kernel_product",
+             [](const Kernel& kernel, Array X, Array Y, Array coef, Array out, int threads) {
+               in_precision_of(X, [&](auto zero) {
+                 using T = decltype(zero);
+                 const auto x = input<T>(X), y = input<T>(Y), weights = input<T>(coef);
+                 const auto result = output<T>(out, {X, Y, coef});
+                 without_gil(threads, [&](const Run& run) {
+                   kernel_product(kernel, x, y, weights, result, run);
+                 });
+               });
+             });
+}
+
+void bind_distances(py::module_& module) {
+  module.def("median_distance", [](Array X, bool manhattan, int threads) {
+    return in_precision_of(X, [&](auto zero) {
+      const auto x = input<decltype(zero)>(X);
+      return without_gil(threads,
+                         [&](const Run& run) { return median_distance(x, manhattan, run); });
+    });
+  });
+  module.def("nearest_neighbor", [](Array X, Array Y, Array out, int threads) {
+    in_precision_of(X, [&](auto zero) {
+      using T = decltype(zero);
+      const auto x = input<T>(X), y = input<T>(Y);
+      Index* result = output<Index>(out, x.rows, {X, Y});
+      without_gil(threads, [&](const Run& run) { nearest_neighbor(x, y, result, run); });
+    });
+  });
+}
+
+void bind_matrices(py::module_& module) {
+  module.def("center_gram", [](Array K, Array means, int threads) {
+    in_precision_of(K, [&](auto zero) {
+      const auto k = output<decltype(zero)>(K);
+      double* result = output<double>(means, k.cols, {K});
+      without_gil(threads, [&](const Run& run) { center_gram(k, result, run); });
+    });
+  });
+  module.def("center_rows", [](Array K, Array means, int threads) {
+    in_precision_of(K, [&](auto zero) {
+      const auto k = output<decltype(zero)>(K, {means});
+      const double* training = input<double>(means, k.cols);
+      without_gil(threads, [&](const Run& run) { center_rows(k, training, run); });
+    });
+  });
+  module.def("scatter_matrices", [](Array K, Array labels, Array domains, Array G, Array F, Array P,
+                                    Array Q, int threads) {
+    in_precision_of(K, [&](auto zero) {
+      using T = decltype(zero);
+      const auto k = input<T>(K);
+      const Index *y = input<Index>(labels, k.rows), *s = input<Index>(domains, k.rows);
+      const Scatter<T> result{output<T>(G, {K}), output<T>(F, {K, G}), output<T>(P, {K, G, F}),
+                              output<T>(Q, {K, G, F, P})};
+      without_gil(threads, [&](const Run& run) { scatter_matrices(k, y, s, result, run); });
+    });
+  });
+}
+
+}  // namespace
+
+void bind_functions(py::module_& module) {
+  py::class_<Kernel>(module, "Kernel").def(py::init(&make_kernel));
+  module.def("config", describe);
+  bind_kernels(module);
+  bind_distances(module);
+  bind_matrices(module);
+}
+
+}  // namespace kerneldg::bindings

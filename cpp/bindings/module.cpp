@@ -1,0 +1,6 @@
+#include "arrays.hpp"
+
+PYBIND11_MODULE(_core, module) {
+  module.doc() = "The compiled core. Use it through kerneldg._native.";
+  kerneldg::bindings::bind_functions(module);
+}

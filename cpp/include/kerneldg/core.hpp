@@ -1,0 +1,106 @@
+// The public interface of the kerneldg core.
+//
+// Every routine is a template over float and double. Each checks its shapes and throws
+// std::invalid_argument, keeps no state between calls, and may run from several threads at once.
+// Results do not depend on the number of threads. Outputs must not overlap inputs.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace kerneldg {
+
+using Index = std::int64_t;
+
+// A view of a dense, row-major matrix that the caller owns.
+template <class T>
+struct Matrix {
+  T* data;
+  Index rows;
+  Index cols;
+
+  T* row(Index i) const { return data + i * cols; }
+};
+
+enum class KernelKind {
+  rbf,         // exp(-|x - y|^2 / (2 bandwidth^2))
+  laplacian,   // exp(-|x - y|_1 / bandwidth)
+  linear,      // x . y
+  polynomial,  // (x . y / (2 bandwidth^2) + coef0)^degree
+};
+
+struct Kernel {
+  KernelKind kind = KernelKind::rbf;
+  double bandwidth = 1.0;
+  int degree = 3;
+  double coef0 = 1.0;
+  std::vector<double> origin;  // Subtracted from every row first; empty for none.
+};
+
+// How a call runs.
+struct Run {
+  int threads = 0;                    // 0 takes OpenMP's default.
+  std::function<bool()> interrupted;  // Polled on the calling thread; true throws Interrupted.
+};
+
+struct Interrupted : std::runtime_error {
+  Interrupted() : std::runtime_error("interrupted") {}
+};
+
+struct Config {
+  std::string level;                // The instruction level in use.
+  std::vector<std::string> levels;  // Those that this processor and build can run.
+  bool openmp;
+  int threads;
+  std::string eigen;
+};
+
+// The environment variable KERNELDG_SIMD, read once, caps the level.
+Config config();
+
+// out (n x n) = k(X, X), exactly symmetric.
+template <class T>
+void gram(const Kernel& kernel, Matrix<const T> X, Matrix<T> out, const Run& run = {});
+
+// out (n x m) = k(X, Y).
+template <class T>
+void cross_gram(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, Matrix<T> out,
+                const Run& run = {});
+
+// out (n x q) = k(X, Y) coef, with coef m x q. The kernel matrix is never stored.
+template <class T>
+void kernel_product(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y,
+                    Matrix<const T> coef, Matrix<T> out, const Run& run = {});
+
+// The exact median of the non-zero distances between rows: L1 if `manhattan`, else squared
+// Euclidean. 0 if there is none.
+template <class T>
+double median_distance(Matrix<const T> X, bool manhattan, const Run& run = {});
+
+// out[i] = the row of Y nearest to row i of X; the first, on ties.
+template <class T>
+void nearest_neighbor(Matrix<const T> X, Matrix<const T> Y, Index* out, const Run& run = {});
+
+// K <- H K H in place for a symmetric K. `means` receives the n row means of the raw K.
+template <class T>
+void center_gram(Matrix<T> K, double* means, const Run& run = {});
+
+// Centres new rows' kernel (n_new x n) in place, given the training kernel's n `means`.
+template <class T>
+void center_rows(Matrix<T> K, const double* means, const Run& run = {});
+
+template <class T>
+struct Scatter {
+  Matrix<T> G, F, P, Q;
+};
+
+// Equations 8, 10, 11 and 12 of Hu et al. (2019) for a symmetric K. Each row has an integer
+// label and an integer domain.
+template <class T>
+void scatter_matrices(Matrix<const T> K, const Index* labels, const Index* domains, Scatter<T> out,
+                      const Run& run = {});
+
+}  // namespace kerneldg

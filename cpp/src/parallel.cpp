@@ -1,0 +1,84 @@
+#include "parallel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+// With libgomp, a child forked after a parallel region waits for threads that it does not have.
+#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && !defined(_WIN32)
+#include <pthread.h>
+[[maybe_unused]] static const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+
+namespace kerneldg {
+namespace {
+
+// About a millisecond. Less than that gains nothing from a thread, and loses much when the
+// BLAS's own threads are still spinning on the other cores.
+constexpr double kWorkForOneThread = 2e7;
+
+// A value that goes to or from main memory takes about as long as this many multiply-adds.
+constexpr double kWorkOfMemoryAccess = 16;
+
+}  // namespace
+
+int default_threads() {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+int threads_for(const Run& run, double work) {
+  require(run.threads >= 0, "the number of threads must not be negative");
+  int allowed = default_threads();
+#ifdef _OPENMP
+  if (run.threads > 0) allowed = std::min(run.threads, omp_get_num_procs());
+#endif
+  return static_cast<int>(std::clamp(work / kWorkForOneThread, 1.0, static_cast<double>(allowed)));
+}
+
+void parallel_for(const Run& run, int threads, Index tasks,
+                  const std::function<void(Index, int)>& body) {
+  std::atomic<Index> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure;
+  const auto work = [&](int thread) {
+    try {
+      for (Index task; !failed && (task = next++) < tasks;) {
+        if (thread == 0 && run.interrupted && run.interrupted()) throw Interrupted();
+        body(task, thread);
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  };
+  if (threads > 1 && tasks > 1) {
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads)
+    work(omp_get_thread_num());
+#else
+    work(0);
+#endif
+  } else {
+    work(0);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void for_each_row(const Run& run, Index rows, Index cols, const std::function<void(Index)>& body) {
+  constexpr Index kRowsInTask = 64;
+  const int threads = threads_for(run, kWorkOfMemoryAccess * double(rows) * double(cols));
+  parallel_for(run, threads, ceil_div(rows, kRowsInTask), [&](Index task, int) {
+    const Index end = std::min(rows, (task + 1) * kRowsInTask);
+    for (Index i = task * kRowsInTask; i < end; ++i) body(i);
+  });
+}
+
+}  // namespace kerneldg

@@ -1,0 +1,163 @@
+"""Checks of parameters, rows and ids that every public entry shares. Needs only numpy."""
+
+import math
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._native import KERNELS, is_sparse, row_slices
+from ._typing import Array, Rows
+
+
+class DomainWarning(UserWarning):
+    """The domain ids are missing, or cannot support what was asked for."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    package, level = str(Path(__file__).parent), 1
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if not (value is None or isinstance(value, str | bool | np.bool_)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = 0,
+    high: float = math.inf,
+    *,
+    strict: bool = False,
+    integer: bool = False,
+    also: Collection[str | None] = (),
+) -> None:
+    """Refuse all but a finite number from `low` (excluded if `strict`) to `high`, or `also`."""
+    if (value is None or isinstance(value, str)) and value in also:
+        return
+    if isinstance(value, Integral if integer else Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and low <= number <= high and not (strict and number == low):
+            return
+    wanted = "an integer" if integer else "a finite number"
+    if low > -math.inf:
+        wanted += f" {'>' if strict else '>='} {low:g}"
+    if high < math.inf:
+        wanted += f" and <= {high:g}"
+    raise ValueError(f"{name} must be {' or '.join([wanted, *map(repr, also)])}; got {value!r}.")
+
+
+def check_kernel(
+    kernel: Any, bandwidth: Any, degree: Any, coef0: Any, names: Collection[str] = KERNELS
+) -> None:
+    """Refuse parameters that do not give a positive semidefinite kernel."""
+    check_choice("kernel", kernel, names)
+    check_number("bandwidth", bandwidth, strict=True, also=["median"])
+    check_number("degree", degree, 1, 100, integer=True)
+    check_number("coef0", coef0)
+
+
+def check_finite(X: Rows, name: str = "X") -> None:
+    """Refuse NaN and infinity, without a temporary the size of X."""
+    if X.dtype.kind != "f":
+        return
+    for rows in row_slices(X):
+        block = X[rows]
+        if not np.isfinite(block.data if is_sparse(block) else block).all():
+            raise ValueError(
+                f"{name} contains NaN or infinity. Fill such values first, for example with "
+                "sklearn.impute.SimpleImputer in a pipeline."
+            )
+
+
+def as_rows(X: Any, name: str = "X") -> Rows:
+    """Return X as a finite, numeric, non-empty 2-d array or CSR matrix."""
+    if not is_sparse(X):
+        X = np.asarray(X)
+        if X.dtype == object:
+            try:
+                X = X.astype(np.float64)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{name} must hold real numbers: {error}") from None
+    if X.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers; got values of type {X.dtype}.")
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"{name} must be 2-d, with rows and columns; got shape {X.shape}.")
+    X = X.tocsr() if is_sparse(X) else X
+    check_finite(X, name)
+    return X
+
+
+def check_symmetric(K: Array, name: str) -> None:
+    """Refuse a matrix that is not square, or not symmetric to within float32 rounding."""
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(f"{name} must be a square kernel matrix; got shape {K.shape}.")
+    side, gap, size = 256, 0.0, float(np.abs(K.diagonal()).max())
+    for i in range(0, len(K), side):
+        for j in range(0, i + 1, side):
+            difference = K[i : i + side, j : j + side] - K[j : j + side, i : i + side].T
+            gap = max(gap, float(np.abs(difference, out=difference).max()))
+    if gap > 1e-5 * size:
+        raise ValueError(
+            f"{name} must be a symmetric kernel matrix, but it differs from its transpose by up "
+            f"to {gap:.3g}. Pass the kernel between the training rows."
+        )
+
+
+def as_ids(values: Any, name: str, n_rows: int) -> Array:
+    """Return labels or domain ids as a 1-d array with one entry for each row."""
+    ids = np.asarray(values)
+    if ids.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        # numpy spells a NaN among strings as "nan", which would pass for a name.
+        originals = np.asarray(values, dtype=object)
+        if any(_is_missing(value) for value in originals.flat):
+            ids = originals
+    if ids.ndim == 2 and ids.shape[1] == 1:
+        ids = ids[:, 0]
+    if ids.ndim != 1:
+        raise ValueError(f"{name} must be 1-d, one entry for each row; got shape {ids.shape}.")
+    if len(ids) != n_rows:
+        raise ValueError(f"{name} has {len(ids)} entries, but there are {n_rows} rows.")
+    return ids
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA
+        return True
+
+
+def encode(ids: Array, name: str) -> tuple[Array, Array]:
+    """Return the sorted distinct ids, and each row's index among them."""
+    slices = list(row_slices(ids[:, None]))
+    if ids.dtype == object:
+        distinct = set(ids)
+        missing = any(map(_is_missing, distinct))
+    else:
+        names = np.unique(np.concatenate([ids[:0], *(np.unique(ids[rows]) for rows in slices)]))
+        missing = names.dtype.kind in "fmM" and not np.isfinite(names).all()
+    if missing:
+        raise ValueError(f"{name} contains NaN, infinity or None. Drop those rows or fill them in.")
+    if ids.dtype == object:
+        try:
+            names = np.fromiter(sorted(distinct), object, len(distinct))
+        except TypeError:
+            raise ValueError(f"{name} mixes types. Use all strings or all numbers.") from None
+        index = {value: code for code, value in enumerate(names)}
+        return names, np.fromiter(map(index.__getitem__, ids), np.int64, len(ids))
+    codes = np.empty(len(ids), np.int64)
+    for rows in slices:
+        codes[rows] = np.searchsorted(names, ids[rows])
+    return names, codes

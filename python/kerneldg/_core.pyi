@@ -1,0 +1,35 @@
+# Arrays are C-contiguous and of one precision, float32 or float64; indices are int64.
+# `threads` is a count, or 0 for OpenMP's default. See cpp/include/kerneldg/core.hpp.
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+class Kernel:
+    def __init__(
+        self, name: str, bandwidth: float, degree: int, coef0: float, origin: Sequence[float], /
+    ) -> None: ...
+
+def config() -> dict[str, Any]: ...
+def gram(kernel: Kernel, X: _Array, out: _Array, threads: int, /) -> None: ...
+def cross_gram(kernel: Kernel, X: _Array, Y: _Array, out: _Array, threads: int, /) -> None: ...
+def kernel_product(
+    kernel: Kernel, X: _Array, Y: _Array, coef: _Array, out: _Array, threads: int, /
+) -> None: ...
+def median_distance(X: _Array, manhattan: bool, threads: int, /) -> float: ...
+def nearest_neighbor(X: _Array, Y: _Array, out: _Array, threads: int, /) -> None: ...
+def center_gram(K: _Array, means: _Array, threads: int, /) -> None: ...
+def center_rows(K: _Array, means: _Array, threads: int, /) -> None: ...
+def scatter_matrices(
+    K: _Array,
+    labels: _Array,
+    domains: _Array,
+    G: _Array,
+    F: _Array,
+    P: _Array,
+    Q: _Array,
+    threads: int,
+    /,
+) -> None: ...

@@ -1,0 +1,69 @@
+"""Classifiers on the projected features. They work with class codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from scipy.special import softmax
+
+from .. import _native
+from .._typing import Array
+from .problem import Solution
+from .terms import POOLED_WITHIN, pooled_class_means
+
+# The least within-class variance, as a share of a feature's whole variance. Without it, classes
+# with no spread would have no covariance to invert.
+_VARIANCE_FLOOR = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHead:
+    """Scores ``Z @ weights + bias``, which are log-probabilities up to a constant."""
+
+    weights: Array  # (q, c)
+    bias: Array  # (c,)
+
+    def scores(self, Z: Array) -> Array:
+        return np.asarray(Z @ self.weights + self.bias)
+
+    def predict(self, Z: Array, threads: int = 0) -> Array:
+        return np.asarray(self.scores(Z).argmax(axis=1))
+
+    def predict_proba(self, Z: Array, threads: int = 0) -> Array:
+        return np.asarray(softmax(self.scores(Z), axis=1))
+
+
+def gaussian_head(solution: Solution) -> LinearHead:
+    """Class means, one pooled covariance and class priors, all from the space's moments."""
+    space, vectors = solution.space, solution.vectors
+    counts = space.cells.class_count
+    priors = counts / counts.sum()
+    means = pooled_class_means(space) @ vectors  # (c, q)
+    covariance = vectors.T @ space.scatter(POOLED_WITHIN) @ vectors / counts.sum()
+    # Gamma^-1/2 gives the features very different scales.
+    scale = np.sqrt(np.maximum(covariance.diagonal(), 0) + priors @ means**2)
+    scale[scale == 0] = 1
+    variances, axes = scipy.linalg.eigh(covariance / np.outer(scale, scale), check_finite=False)
+    whitening = axes / np.sqrt(np.maximum(variances, _VARIANCE_FLOOR)) / scale[:, np.newaxis]
+    white_means = means @ whitening
+    bias = np.log(priors) - (white_means**2).sum(axis=1) / 2
+    return LinearHead(whitening @ white_means.T, bias)
+
+
+@dataclass(frozen=True, eq=False)
+class NearestHead:
+    """The label of the nearest training row."""
+
+    features: Array  # (n, q)
+    labels: Array  # (n,)
+    n_classes: int
+
+    def predict(self, Z: Array, threads: int = 0) -> Array:
+        return np.asarray(self.labels[_native.nearest_neighbor(Z, self.features, threads)])
+
+    def predict_proba(self, Z: Array, threads: int = 0) -> Array:
+        chosen = self.predict(Z, threads)[:, np.newaxis]
+        return np.asarray(chosen == np.arange(self.n_classes), np.float64)
+
+
+Head = LinearHead | NearestHead

@@ -1,0 +1,109 @@
+"""Dense factorisations, through scipy.
+
+scipy's Python wrappers hold the GIL, so Ctrl-C would have to wait for a large factorisation to
+end. Large ones therefore call the same routines of scipy's LAPACK on a helper thread. After
+Ctrl-C that thread finishes on its private arrays while the caller goes on.
+"""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import cython_lapack
+
+from .._typing import Array
+
+# An eigenproblem of this size takes about a second.
+_INTERRUPTIBLE_FROM = 2000
+# So does a Cholesky factorisation of this size.
+_INTERRUPTIBLE_CHOLESKY_FROM = 5000
+
+
+def _call_interruptibly(name: str, *arguments: bytes | int | float | Array) -> int:
+    """Call a LAPACK routine with all its arguments but `info`, and return `info`."""
+    capsule = cython_lapack.__pyx_capi__[name]
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    signature = get_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
+    held = [np.array(a, np.intc) if isinstance(a, int) else np.asarray(a) for a in (*arguments, 0)]
+    routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(held))(address)
+    executor = ThreadPoolExecutor(1)
+    future = executor.submit(lambda: routine(*(a.ctypes.data for a in held)))
+    executor.shutdown(wait=False)
+    while not future.done():
+        wait([future], timeout=0.2)
+    future.result()
+    return int(held[-1])
+
+
+def cholesky_in_place(A: Array) -> bool:
+    """Overwrite the upper triangle of the C-contiguous A with its factor, if it has one.
+
+    The strict lower triangle is left alone.
+    """
+    if len(A) < _INTERRUPTIBLE_CHOLESKY_FROM:
+        return bool(scipy.linalg.lapack.dpotrf(A.T, lower=1, clean=0, overwrite_a=1)[1] == 0)
+    return _call_interruptibly("dpotrf", b"L", len(A), A, len(A)) == 0
+
+
+def cholesky_solve(factored: Array, right: Array) -> Array:
+    """Solve with the result of `cholesky_in_place`."""
+    return np.asarray(scipy.linalg.lapack.dpotrs(factored.T, right, lower=1)[0])
+
+
+def eigh(A: Array) -> tuple[Array, Array]:
+    """All eigenvalues, descending, and eigenvectors of a symmetric matrix."""
+    n = len(A)
+    if n < _INTERRUPTIBLE_FROM:
+        values, vectors = scipy.linalg.eigh(A, driver="evd", check_finite=False)
+    else:
+        values, vectors = np.empty(n), np.array(A, order="F")
+        work, indices = np.empty(64 * n + 2 * n * n), np.empty(3 + 5 * n, np.intc)
+        if len(work) > np.iinfo(np.intc).max:
+            raise ValueError(f"{n:,} rows are too many for a dense eigendecomposition.")
+        arguments = (n, vectors, n, values, work, len(work), indices, len(indices))
+        if _call_interruptibly("dsyevd", b"V", b"L", *arguments):
+            raise ValueError("The eigendecomposition of the kernel failed. Scale X first.")
+    return values[::-1], vectors[:, ::-1]
+
+
+def _leading_pairs(a: Array, b: Array, count: int) -> tuple[Array, Array]:
+    n = len(a)
+    if n < _INTERRUPTIBLE_FROM:
+        subset = (n - count, n - 1) if count < n / 4 else None
+        values, vectors = scipy.linalg.eigh(a, b, subset_by_index=subset, check_finite=False)
+        if len(values) < count:  # bisection can lose members of a tight cluster
+            values, vectors = scipy.linalg.eigh(a, b, check_finite=False)
+        return values[-count:], vectors[:, -count:]
+    values, vectors, found = np.empty(n), np.empty((n, count), order="F"), np.zeros(1, np.intc)
+    work, indices, failed = np.empty(64 * n), np.empty(5 * n, np.intc), np.empty(n, np.intc)
+    pencil = (1, b"V", b"I", b"L", n, a.copy(), n, b.copy(), n)
+    subset_of = (0.0, 0.0, n - count + 1, n, 0.0, found, values, vectors, n)
+    info = _call_interruptibly("dsygvx", *pencil, *subset_of, work, len(work), indices, failed)
+    if info or found[0] < count:
+        raise np.linalg.LinAlgError
+    return values[:count], vectors
+
+
+def generalized_eigh(a: Array, b: Array, count: int) -> tuple[Array, Array]:
+    """The `count` leading solutions of ``a v = g b v``, descending, with ``v' b v = 1``.
+
+    b is positive definite in exact arithmetic. Where extreme weights let rounding spoil that, its
+    diagonal is raised in place, by as little as will do.
+    """
+    diagonal = b.diagonal().copy()
+    if np.isfinite(diagonal).all() and np.isfinite(a.diagonal()).all():
+        for jitter in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
+            np.fill_diagonal(b, diagonal + jitter * (diagonal.max() or 1.0))
+            try:
+                values, vectors = _leading_pairs(a, b, min(count, len(a)))
+            except np.linalg.LinAlgError:
+                continue
+            if np.isfinite(values).all() and np.isfinite(vectors).all():
+                return values[::-1], vectors[:, ::-1]
+    raise ValueError(
+        "The eigenproblem is too ill-conditioned to solve. Scale the columns of X, or use less "
+        "extreme weights."
+    )

@@ -1,0 +1,52 @@
+"""Algorithm 1 of Hu et al. (2019) to the letter, on dense n x n matrices."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .. import _native
+from .._typing import Array
+from . import terms
+from .cells import Cells
+from .exact import require_square_matrices
+from .lapack import generalized_eigh
+from .problem import Problem, Solution, Term, count_components, scale_and_orient
+from .space import space_of_rows
+
+
+class LiteralSolver:
+    """Takes G, F, P and Q from the raw K, then centres K and adds ``eps I`` to it."""
+
+    def __init__(self, K: Array, labels: Array, domains: Array, threads: int, eps: float) -> None:
+        require_square_matrices(8, len(K))
+        self.cells, self._cell_of_row = Cells.of(labels, domains)
+        G, F, P, Q = _native.scatter_matrices(K, labels, domains, threads)
+        Q *= len(K)
+        self._matrices = {
+            terms.DOMAIN_DISCREPANCY: G,
+            terms.CLASS_DISCREPANCY: F,
+            terms.MULTIDOMAIN_BETWEEN: P,
+            terms.MULTIDOMAIN_WITHIN: Q,
+        }
+        self._K, self._eps = K, eps
+        self._raw_means = _native.center_gram(K, threads)
+
+    def _add(self, total: Array, weights: Mapping[Term, float]) -> Array:
+        for term, weight in weights.items():
+            total += weight * self._matrices[term]
+        return total
+
+    def solve(self, problem: Problem, n_components: float | None) -> Solution:
+        numerator = self._add(np.zeros_like(self._K), problem.numerator)
+        denominator = self._add(problem.norm * self._K, problem.denominator)
+        np.fill_diagonal(denominator, denominator.diagonal() + self._eps)
+        rank = self.cells.n_classes - 1
+        eigenvalues, B = generalized_eigh(numerator, denominator, rank)
+        q = count_components(eigenvalues, n_components, rank)
+        eigenvalues, B = np.maximum(eigenvalues[:q], 0), B[:, :q]
+
+        weights, Z = B - B.mean(axis=0), self._K @ B  # centring a new row's kernel centres B
+        offset = self._raw_means @ weights
+        space = space_of_rows(self.cells, self._cell_of_row, weights, offset, Z, B.T @ Z)
+        vectors = scale_and_orient(np.eye(q), eigenvalues, Z)
+        return Solution(space, vectors, eigenvalues, B @ vectors)

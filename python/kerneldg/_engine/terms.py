@@ -1,0 +1,77 @@
+"""The scatter terms, from the cells' means. Equation numbers are those of Hu et al. (2019).
+
+n is the number of rows, c of classes; m_j domains hold class j.
+"""
+
+import numpy as np
+
+from .._typing import Array
+from .cells import Cells, group_means
+from .problem import Term
+from .space import Space
+
+
+def _outer(rows: Array, weights: Array | float) -> Array:
+    """The sum of weight * row' row."""
+    factor = rows * np.sqrt(np.reshape(weights, (-1, 1)))
+    return np.asarray(factor.T @ factor)
+
+
+def _labelled(space: Space) -> tuple[Cells, Array]:
+    return space.cells.labelled, space.means[space.cells.is_labelled]
+
+
+def _class_representations(cells: Cells, means: Array) -> Array:
+    """u_j, equation 14: every domain counts equally, whatever its size."""
+    return group_means(means, cells.label, cells.n_classes, cells.share)
+
+
+def _from_class_center(cells: Cells, means: Array) -> Array:
+    """Each cell's mean less the plain mean of its class's cells."""
+    centers = group_means(means, cells.label, cells.n_classes, np.ones(len(cells)))
+    return np.asarray(means - centers[cells.label])
+
+
+def _domain_discrepancy(space: Space) -> Array:
+    cells, means = _labelled(space)
+    pairs = (cells.class_domains * (cells.class_domains - 1)).sum() / 2
+    return _outer(
+        _from_class_center(cells, means), cells.class_domains[cells.label] / max(pairs, 1)
+    )
+
+
+def _class_discrepancy(space: Space) -> Array:
+    u = _class_representations(*_labelled(space))
+    return _outer(u - u.mean(axis=0), 2 / (len(u) - 1))
+
+
+def _multidomain_between(space: Space) -> Array:
+    cells, means = _labelled(space)
+    u = _class_representations(cells, means)
+    overall = cells.share @ means / cells.share.sum()
+    return _outer(u - overall, cells.class_count / cells.n_rows)
+
+
+def _multidomain_within(space: Space) -> Array:
+    cells, means = _labelled(space)
+    u = _class_representations(cells, means)
+    return np.asarray(space.spread + _outer(means - u[cells.label], cells.count))
+
+
+def pooled_class_means(space: Space) -> Array:
+    """The mean of each class's rows, whatever their domain."""
+    cells, means = _labelled(space)
+    return group_means(means, cells.label, cells.n_classes, cells.count)
+
+
+def _pooled_within(space: Space) -> Array:
+    cells, means = _labelled(space)
+    deviations = means - pooled_class_means(space)[cells.label]
+    return np.asarray(space.spread + _outer(deviations, cells.count))
+
+
+DOMAIN_DISCREPANCY = Term(_domain_discrepancy)  # G, equation 8
+CLASS_DISCREPANCY = Term(_class_discrepancy)  # F, equation 10
+MULTIDOMAIN_BETWEEN = Term(_multidomain_between)  # P, equation 11
+MULTIDOMAIN_WITHIN = Term(_multidomain_within, spreads=True)  # n times Q, equation 12
+POOLED_WITHIN = Term(_pooled_within, spreads=True)  # Fisher's within-class scatter, a sum over rows

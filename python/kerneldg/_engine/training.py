@@ -1,0 +1,72 @@
+"""Training rows with their codes, and what follows from them alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _native
+from .._checks import check_symmetric
+from .._typing import Array, Rows
+from .exact import require_square_matrices, solve_shifted
+
+# The kernel, the largest Krylov basis and the vectors that go with it.
+_MATRICES_IN_AN_EXACT_FIT = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Validated rows. Labels and domains are codes from 0, and every code occurs."""
+
+    X: Rows  # (n, d), or (n, n) for a precomputed kernel
+    labels: Array  # (n,), or UNLABELLED
+    domains: Array  # (n,)
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    """A kernel whose bandwidth may still depend on the rows."""
+
+    name: str
+    bandwidth: float | str = "median"
+    scale: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+
+    def settle(self, rows: Array, threads: int) -> _native.Kernel:
+        """The kernel for these basis rows."""
+        if self.name == "precomputed":
+            return _native.Kernel(self.name)
+        if self.name == "linear":
+            # Centring removes the origin anyway, but only after an offset has cost its digits.
+            return _native.Kernel(self.name, origin=rows.mean(axis=0, dtype=np.float64))
+        bandwidth = self.bandwidth
+        if isinstance(bandwidth, str):
+            bandwidth = _native.median_bandwidth(rows, self.name, threads)
+        return _native.Kernel(
+            self.name, float(bandwidth * self.scale), int(self.degree), float(self.coef0)
+        )
+
+
+def _check_precomputed(K: Array) -> None:
+    check_symmetric(K, "With kernel='precomputed', X")
+    # Loose enough for a kernel that was computed in float32.
+    tolerance = 1e-6 * abs(float(np.trace(K))) + 1e-300
+    if solve_shifted(K, tolerance, np.zeros((len(K), 1))) is None:
+        raise ValueError(
+            "With kernel='precomputed', X must be positive semidefinite, but it has a negative "
+            "eigenvalue. Pass similarities from a valid kernel, not distances."
+        )
+
+
+def training_kernel(spec: KernelSpec, X: Rows, threads: int) -> tuple[_native.Kernel, Array, Array]:
+    """Return the settled kernel, a private copy of the rows, and their raw kernel matrix."""
+    n, d = X.shape
+    require_square_matrices(_MATRICES_IN_AN_EXACT_FIT + 2 * d / n * (spec.name != "precomputed"), n)
+    rows = _native.dense(X, copy=True)
+    if (rows[-1] == rows[0]).all() and (rows[0] == rows).all():
+        raise ValueError("All rows of X are identical, so there is nothing to learn from.")
+    kernel = spec.settle(rows, threads)
+    if spec.name == "precomputed":
+        _check_precomputed(rows)
+        return kernel, np.empty((n, 0)), rows
+    return kernel, rows, kernel.matrix(rows, threads=threads)

@@ -1,0 +1,1 @@
+"""The estimators: one method to a module, on shared base classes."""

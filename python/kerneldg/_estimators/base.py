@@ -1,0 +1,218 @@
+"""What the projection methods share: fitting through the engine, and applying the result."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Protocol, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.metaestimators import available_if
+
+from .. import _native
+from .._checks import check_choice, check_kernel, check_number, warn
+from .._engine.cells import Cells
+from .._engine.exact import ExactSolver
+from .._engine.heads import Head, LinearHead, NearestHead, gaussian_head
+from .._engine.problem import Problem, Solution
+from .._engine.projection import Projection
+from .._engine.threads import blas_threads
+from .._engine.training import KernelSpec, Training, training_kernel
+from .._typing import Array
+from .validation import UsesDomains, all_or_nothing, read_fit_input, read_rows
+
+
+class Solver(Protocol):
+    cells: Cells
+
+    def solve(self, problem: Problem, n_components: float | None) -> Solution: ...
+
+
+class KernelProjection(
+    UsesDomains, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """A method supplies its parameters, `_check_weights` and `_problem`."""
+
+    n_components: float | None
+    kernel: str
+    bandwidth: float | str
+    bandwidth_scale: float
+    degree: int
+    coef0: float
+    target_centering: str
+    n_jobs: int | None
+
+    def _check_weights(self) -> None:
+        """Refuse bad values of the method's own parameters."""
+        raise NotImplementedError
+
+    def _problem(self, cells: Cells) -> Problem:
+        """The method's weights on the scatter terms."""
+        raise NotImplementedError
+
+    def _check_params(self) -> None:
+        if isinstance(self.n_components, Integral):
+            check_number("n_components", self.n_components, 1, integer=True)
+        else:
+            name = "n_components, unless it is an integer count,"
+            check_number(name, self.n_components, 0, 1, strict=True, also=[None])
+        kernels = (*_native.KERNELS, "precomputed")
+        check_kernel(self.kernel, self.bandwidth, self.degree, self.coef0, kernels)
+        check_number("bandwidth_scale", self.bandwidth_scale, strict=True)
+        check_choice("target_centering", self.target_centering, ("source", "batch"))
+        _native.threads_from(self.n_jobs)
+        self._check_weights()
+
+    @property
+    def _threads(self) -> int:
+        return _native.threads_from(self.n_jobs)
+
+    @property
+    def _pairwise(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _kernel_spec(self) -> KernelSpec:
+        return KernelSpec(
+            self.kernel, self.bandwidth, self.bandwidth_scale, self.degree, self.coef0
+        )
+
+    def _solver(self, K: Array, training: Training) -> Solver:
+        return ExactSolver(K, training.labels, training.domains, self._threads)
+
+    def fit(self, X: Any, y: Any, groups: Any = None, *, sample_domain: Any = None) -> Self:
+        """Learn the projection. If this fails, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            The rows of all source domains, or their (n, n) kernel if it is precomputed.
+        y : array-like of shape (n,)
+            Their labels.
+        groups : array-like of shape (n,), optional
+            Their domain ids, of any sortable type.
+        sample_domain : array-like of shape (n,), optional
+            The same, under a name that cross-validation passes on without metadata routing. It
+            wins over `groups`. Here a negative id marks an unlabelled target row, whose label is
+            never read.
+
+        Returns
+        -------
+        self
+        """
+        with all_or_nothing(self):
+            self._check_params()
+            given = read_fit_input(self, X, y, groups, sample_domain, pairwise=self._pairwise)
+            training, threads = given.training, self._threads
+            with blas_threads(threads, len(training.labels)):
+                kernel, rows, K = training_kernel(self._kernel_spec(), training.X, threads)
+                solver = self._solver(K, training)
+                solution = solver.solve(self._problem(solver.cells), self.n_components)
+            self.classes_, self.domains_ = given.classes, given.domains
+            with blas_threads(threads, len(solution.vectors)):
+                self._adopt(kernel, rows, solution, given.kept)
+                self._fit_head(solution, training)
+        return self
+
+    def _adopt(
+        self, kernel: _native.Kernel, rows: Array, solution: Solution, kept: Array | None
+    ) -> None:
+        q = len(solution.eigenvalues)
+        if isinstance(self.n_components, Integral) and q < self.n_components:
+            warn(f"n_components={self.n_components} is more than the rank, {q}; keeping {q}.")
+        weights = solution.space.weights @ solution.vectors
+        self.dual_coef_ = weights if solution.dual_coef is None else solution.dual_coef
+        if self._pairwise and kept is not None:  # new rows bring a column for each given row
+            weights, compact = np.zeros((self.n_features_in_, q)), weights
+            weights[kept] = compact
+        offset = solution.space.offset @ solution.vectors
+        self._projection_ = Projection(kernel, rows, weights, offset)
+        self.eigenvalues_, self.n_components_ = solution.eigenvalues, q
+        self.bandwidth_ = None if kernel.name in ("linear", "precomputed") else kernel.bandwidth
+
+    def _fit_head(self, solution: Solution, training: Training) -> None:
+        """Fit what comes after the projection; a plain transformer has nothing."""
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _map_features(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply `function` to the features of X, a chunk of rows at a time."""
+        X, threads = read_rows(self, X), self._threads
+        if self.target_centering == "batch":
+            features = self._projection_(X, threads)
+            return function(features - features.mean(axis=0))
+        out = None
+        # The head's small products must not wake the BLAS's threads between native calls.
+        with blas_threads(threads if self._pairwise else int(X.shape[0] > 256)):
+            for rows in _native.row_slices(X):
+                values = function(self._projection_(X[rows], threads))
+                if out is None:
+                    out = np.empty((X.shape[0], *values.shape[1:]), values.dtype)
+                out[rows] = values
+        return np.asarray(out)
+
+    def transform(self, X: Any) -> Array:
+        """Project rows from any domain.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, d)
+            New rows, or their (n_new, n) kernel against the training rows if it is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components_)
+            The features, in float64.
+        """
+        return self._map_features(X, lambda Z: Z)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self._pairwise
+        return tags
+
+
+class ProjectionClassifier(ClassifierMixin, KernelProjection):
+    """A projection with a classifier on its features."""
+
+    head: str
+    _head_: Head
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_choice("head", self.head, ("gaussian", "1nn"))
+
+    def _fit_head(self, solution: Solution, training: Training) -> None:
+        if self.head == "gaussian":
+            self._head_ = gaussian_head(solution)
+        else:
+            features = solution.space.at_basis @ solution.vectors
+            self._head_ = NearestHead(features, training.labels, len(self.classes_))
+
+    def predict(self, X: Any) -> Array:
+        """Return the class of each row, an array of shape (n_new,)."""
+        return self._map_features(X, lambda Z: self.classes_[self._head_.predict(Z, self._threads)])
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return probabilities of shape (n_new, n_classes), in the order of `classes_`.
+
+        The 1-NN head gives only 0 and 1.
+        """
+        return self._map_features(X, lambda Z: self._head_.predict_proba(Z, self._threads))
+
+    @available_if(lambda self: self.head == "gaussian")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """Return the Gaussian head's score for each class; for two classes, the log odds."""
+
+        def decide(Z: Array) -> Array:
+            assert isinstance(self._head_, LinearHead)
+            scores = self._head_.scores(Z)
+            return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+        return self._map_features(X, decide)

@@ -1,0 +1,148 @@
+"""What every estimator does with its input, once, at the edge."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from .._checks import DomainWarning, as_ids, check_finite, encode, warn
+from .._engine.cells import UNLABELLED
+from .._engine.training import Training
+from .._typing import Array, Rows
+
+
+class UsesDomains:
+    """Asks scikit-learn's metadata routing for the domain ids, under both of their names."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "sample_domain": True}
+
+
+@contextmanager
+def all_or_nothing(estimator: Any, *, fresh: bool = True) -> Iterator[None]:
+    """Put the estimator back as it was if the block fails or is interrupted.
+
+    With `fresh`, the block starts without the fitted attributes of an earlier fit.
+    """
+    before = dict(vars(estimator))
+    try:
+        for name in before:
+            if fresh and name.endswith("_") and not name.endswith("__"):
+                delattr(estimator, name)
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def read_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
+    """Validate X without converting its type or layout. `reset` records its columns."""
+    if not reset:
+        check_is_fitted(estimator)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    if X.dtype.kind not in "fiub":
+        try:
+            X = X.astype(np.float64)
+        except ValueError as error:
+            raise ValueError(f"X must hold numbers: {error}") from None
+    check_finite(X)
+    return X
+
+
+def read_ids(
+    estimator: Any, n_rows: int, groups: Any, sample_domain: Any, *, needed: bool = True
+) -> tuple[Array, Array | None]:
+    """Return each row's domain id, and a mask of the unlabelled target rows if there are any."""
+    if sample_domain is not None:
+        ids = as_ids(sample_domain, "sample_domain", n_rows)
+        if ids.dtype.kind not in "if" or not (is_target := ids < 0).any():
+            return ids, None
+        if is_target.all():
+            raise ValueError(
+                "Every sample_domain is negative, which marks unlabelled target rows. Give the "
+                "source rows ids from 0, or pass these ids as groups."
+            )
+        return ids, is_target
+    if groups is not None:
+        return as_ids(groups, "groups", n_rows), None
+    if needed:
+        warn(
+            f"{type(estimator).__name__} got no domain ids, so it treats all rows as one domain. "
+            "Call fit(X, y, groups=ids). In GridSearchCV or cross_validate without metadata "
+            "routing, groups goes only to the splitter: pass sample_domain=ids as well.",
+            DomainWarning,
+        )
+    return np.zeros(n_rows, np.int8), None
+
+
+def read_y(estimator: Any, y: Any, n_rows: int) -> Array:
+    """Return y as a 1-d array, its values not yet looked at."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    if np.asarray(y).ndim == 2:
+        y = column_or_1d(y, warn=True)
+    return as_ids(y, "y", n_rows)
+
+
+def encode_classes(y: Array) -> tuple[Array, Array]:
+    """Return the classes and each row's code, refusing a y that cannot be classified."""
+    classes, labels = encode(y, "y")
+    if classes.dtype == object and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())  # numbers that pandas kept as objects
+    kind = type_of_target(classes[:1]) if classes.dtype.kind != "f" else "binary"
+    if kind == "unknown" or (classes.dtype.kind == "f" and (classes % 1).any()):
+        kind = "continuous" if classes.dtype.kind == "f" else kind
+        raise ValueError(f"Unknown label type: {kind}. y must hold class labels.")
+    return classes, labels
+
+
+def require_two_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(f"y has 1 class, {classes.tolist()[0]!r}; at least two are needed.")
+
+
+def warn_if_confounded(labels: Array, domains: Array) -> None:
+    """Warn when there are several domains, yet no class occurs in two of them."""
+    some_domain = np.zeros(labels.max() + 2, domains.dtype)
+    some_domain[labels] = domains
+    labelled = labels != UNLABELLED
+    if len(set(some_domain[:-1])) > 1 and (some_domain[labels] == domains)[labelled].all():
+        warn(
+            "Every class occurs in one domain only, so class and domain are confounded: the "
+            "model cannot tell a difference between classes from one between domains.",
+            DomainWarning,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FitInput:
+    """The arguments of `fit`, validated and encoded."""
+
+    training: Training
+    classes: Array
+    domains: Array
+    kept: Array | None  # which of the given rows are in `training`, if not all
+
+
+def read_fit_input(
+    estimator: Any, X: Any, y: Any, groups: Any, sample_domain: Any, *, pairwise: bool = False
+) -> FitInput:
+    """Validate a classifier's input. Target rows are dropped, their labels unread."""
+    X = read_rows(estimator, X, reset=True)
+    if pairwise and X.shape[0] != X.shape[1]:
+        raise ValueError(f"With kernel='precomputed', X must be square; got shape {X.shape}.")
+    y = read_y(estimator, y, X.shape[0])
+    ids, is_target = read_ids(estimator, X.shape[0], groups, sample_domain)
+    kept = None if is_target is None else np.flatnonzero(~is_target)
+    if kept is not None:
+        X, y, ids = X[kept][:, kept] if pairwise else X[kept], y[kept], ids[kept]
+    classes, labels = encode_classes(y)
+    require_two_classes(classes)
+    names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")
+    warn_if_confounded(labels, domains)
+    return FitInput(Training(X, labels, domains), classes, names, kept)

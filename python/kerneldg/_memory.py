@@ -1,0 +1,65 @@
+"""Refuse an allocation that the machine, the container or the process limit cannot hold.
+
+Linux grants such an allocation and kills the process later, so asking first is the only way to
+give an error.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# Reading the limits takes longer than a fit this small.
+_ALWAYS_FITS = 32 * 2**20
+
+# Under the cgroup root, for versions 2 and 1: folder, limit, use, and the reclaimable part of use.
+_CGROUP_FILES = (
+    ("", "memory.max", "memory.current", "inactive_file"),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
+
+
+def _field(path: Path, name: str) -> int:
+    words = path.read_text().split()
+    return int(words[words.index(name) + 1])
+
+
+def _cgroup_room(root: Path) -> Iterator[int]:
+    groups = {Path()}
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            own = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups |= {own, *own.parents}
+    for group in groups:
+        for folder, limit, used, reclaimable in _CGROUP_FILES:
+            base = root / "sys/fs/cgroup" / folder / group
+            with suppress(OSError, ValueError):  # "max" means no limit
+                room = int((base / limit).read_text()) - int((base / used).read_text())
+                with suppress(OSError, ValueError):
+                    room += _field(base / "memory.stat", reclaimable)
+                yield room
+
+
+def available_bytes(root: Path = Path("/")) -> float:
+    """The memory that this process can still take; infinity where the system does not tell."""
+    room: list[float] = [float("inf"), *_cgroup_room(root)]
+    with suppress(OSError, ValueError, AttributeError):
+        room.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):
+        room.append(1024 * _field(root / "proc/meminfo", "MemAvailable:"))
+    with suppress(OSError, ValueError, ImportError):
+        import resource
+
+        limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if limit != resource.RLIM_INFINITY:
+            room.append(limit - 1024 * _field(root / "proc/self/status", "VmSize:"))
+    return max(0, min(room))
+
+
+def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
+    """Raise MemoryError, naming the size, unless `n_bytes` are available."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_bytes()):
+        raise MemoryError(
+            f"{purpose} needs {n_bytes / 1e9:,.2f} GB of memory, and {available / 1e9:,.2f} GB "
+            f"are available. {remedy}"
+        )

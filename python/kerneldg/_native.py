@@ -1,0 +1,170 @@
+"""Typed wrappers over the extension, and the only module that imports it.
+
+They take validated rows in any numeric type and layout, and hand the core contiguous arrays.
+`threads` is a count, or 0 for OpenMP's default, which follows OMP_NUM_THREADS and threadpoolctl.
+"""
+
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _core
+from ._memory import require_memory
+from ._typing import Array, Rows
+
+KERNELS = ("rbf", "laplacian", "linear", "polynomial")
+
+# Rows are converted this many values at a time (4 MB), so a large input is never copied whole.
+_CHUNK_VALUES = 2**19
+_CHUNK_ROWS = (768, 2**14)
+
+
+def config() -> dict[str, Any]:
+    """The instruction level, threads and libraries in use."""
+    return _core.config()
+
+
+def threads_from(n_jobs: Any) -> int:
+    """Turn scikit-learn's `n_jobs` into `threads`. Unlike there, None means every core."""
+    if n_jobs is None:
+        return 0
+    if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
+    count = int(n_jobs)
+    return min(count, 2**15) if count > 0 else max(1, int(config()["threads"]) + 1 + count)
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether X is a scipy sparse matrix. It cannot be one unless scipy.sparse is loaded."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(X))
+
+
+def row_slices(X: Rows) -> Iterator[slice]:
+    """Cut the rows of X into chunks that are cheap to convert and worth a threaded call."""
+    fewest, most = _CHUNK_ROWS
+    step = min(max(_CHUNK_VALUES // max(X.shape[1], 1), fewest), most)
+    return (slice(start, start + step) for start in range(0, X.shape[0], step))
+
+
+def precision(*arrays: Rows) -> type[np.floating[Any]]:
+    """float32 if every array is, else float64."""
+    return np.float32 if all(a.dtype == np.float32 for a in arrays) else np.float64
+
+
+def dense(X: Rows, dtype: DTypeLike = np.float64, *, copy: bool = False) -> Array:
+    """X as an aligned, C-contiguous array."""
+    if is_sparse(X):
+        require_memory(
+            8 * X.shape[0] * X.shape[1],
+            f"Making {X.shape[0]:,} sparse rows of {X.shape[1]:,} columns dense",
+            "Reduce the columns first, for example with sklearn.decomposition.TruncatedSVD.",
+        )
+        X, copy = X.toarray(), False
+    if copy or not X.flags.aligned:
+        return np.array(X, dtype, order="C")
+    return np.ascontiguousarray(X, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A kernel with its parameters settled, as an operator on rows.
+
+    With the name "precomputed", X already holds the kernel values against Y.
+    """
+
+    name: str
+    bandwidth: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    origin: Array | None = None  # subtracted from every row first
+
+    def compiled(self) -> _core.Kernel:
+        """The core's description of this kernel."""
+        origin = [] if self.origin is None else self.origin.tolist()
+        return _core.Kernel(self.name, self.bandwidth, self.degree, self.coef0, origin)
+
+    def matrix(
+        self, X: Rows, Y: Rows | None = None, *, out: Array | None = None, threads: int = 0
+    ) -> Array:
+        """k(X, Y), or the symmetric k(X, X)."""
+        if out is None:
+            other = X if Y is None else Y
+            out = np.empty((X.shape[0], other.shape[0]), precision(X, other))
+        if Y is None:
+            _core.gram(self.compiled(), dense(X, out.dtype), out, threads)
+        else:
+            X, Y = dense(X, out.dtype), dense(Y, out.dtype)
+            _core.cross_gram(self.compiled(), X, Y, out, threads)
+        return self._finite(out)
+
+    def product(self, X: Rows, Y: Rows, coef: Array, threads: int = 0) -> Array:
+        """k(X, Y) @ coef in the precision of `coef`, without storing the kernel."""
+        dtype = precision(coef)
+        out = np.empty((X.shape[0], coef.shape[1]), dtype)
+        if self.name == "precomputed":
+            for rows in row_slices(X):
+                out[rows] = X[rows] @ coef
+            return out
+        kernel, Y, coef = self.compiled(), dense(Y, dtype), dense(coef, dtype)
+        for rows in row_slices(X):
+            _core.kernel_product(kernel, dense(X[rows], dtype), Y, coef, out[rows], threads)
+        return self._finite(out)
+
+    def _finite(self, values: Array) -> Array:
+        unbounded = self.name in ("linear", "polynomial") and values.size
+        if unbounded and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+            raise ValueError(f"The {self.name} kernel overflowed. Scale the columns of X first.")
+        return values
+
+
+def median_bandwidth(X: Rows, kernel: str, threads: int = 0) -> float:
+    """The bandwidth at which rows the median non-zero distance apart have a kernel of 1/e."""
+    manhattan = kernel == "laplacian"
+    X = dense(X)
+    median = _core.median_distance(X, manhattan, threads)
+    if median == 0 and (X[0] == X).all():
+        raise ValueError(
+            f"All rows are identical (n_samples={len(X)}), so no bandwidth exists. "
+            "At least two different rows are needed."
+        )
+    if not 1e-300 < median < math.inf:
+        raise ValueError("The distances between rows overflow or underflow. Scale X first.")
+    return median if manhattan else math.sqrt(median / 2)
+
+
+def nearest_neighbor(X: Rows, Y: Rows, threads: int = 0) -> Array:
+    """For each row of X, the index of the nearest row of Y; the first, on ties."""
+    dtype = precision(X, Y)
+    out = np.empty(X.shape[0], np.int64)
+    _core.nearest_neighbor(dense(X, dtype), dense(Y, dtype), out, threads)
+    return out
+
+
+def center_gram(K: Array, threads: int = 0) -> Array:
+    """Centre the symmetric K in place, and return the row means that it had."""
+    means = np.empty(len(K))
+    _core.center_gram(K, means, threads)
+    return means
+
+
+def center_rows(K: Array, means: Array, threads: int = 0) -> None:
+    """Centre new rows' kernel in place, given the training kernel's row means."""
+    _core.center_rows(K, dense(means), threads)
+
+
+def scatter_matrices(
+    K: Array, labels: Array, domains: Array, threads: int = 0
+) -> tuple[Array, Array, Array, Array]:
+    """The dense G, F, P and Q of a symmetric K, for integer labels and domains."""
+    K = dense(K, precision(K))
+    G, F, P, Q = (np.empty_like(K) for _ in range(4))
+    labels, domains = dense(labels, np.int64), dense(domains, np.int64)
+    _core.scatter_matrices(K, labels, domains, G, F, P, Q, threads)
+    return G, F, P, Q

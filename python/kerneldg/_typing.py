@@ -1,0 +1,10 @@
+"""Type aliases."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# A validated 2-d array in any numeric type and layout, or a sparse matrix in CSR form.
+Rows: TypeAlias = Any
