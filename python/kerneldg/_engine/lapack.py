@@ -1,12 +1,14 @@
-"""Dense factorisations, through scipy.
+"""Dense factorisations, through scipy's LAPACK.
 
 scipy's Python wrappers hold the GIL, so Ctrl-C would have to wait for a large factorisation to
-end. Large ones therefore call the same routines of scipy's LAPACK on a helper thread. After
-Ctrl-C that thread finishes on its private arrays while the caller goes on.
+end, and they copy a matrix whose rows are not adjacent. Where either matters, the same routines
+are called through `scipy.linalg.cython_lapack`. A long call runs on a helper thread, which after
+Ctrl-C finishes on its private arrays while the caller goes on.
 """
 
 import ctypes
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 
 import numpy as np
 import scipy.linalg
@@ -15,48 +17,63 @@ from scipy.linalg import cython_lapack
 from .._typing import Array
 
 # An eigenproblem of this size takes about a second.
-_INTERRUPTIBLE_FROM = 2000
+_LONG_EIGENPROBLEM = 2000
 # So does a Cholesky factorisation of this size.
-_INTERRUPTIBLE_CHOLESKY_FROM = 5000
+_LONG_CHOLESKY = 5000
 
 
-def _call_interruptibly(name: str, *arguments: bytes | int | float | Array) -> int:
-    """Call a LAPACK routine with all its arguments but `info`, and return `info`."""
+@cache
+def _address(name: str) -> int:
     capsule = cython_lapack.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     signature = get_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
+    if not signature.endswith(b", int *)"):
+        raise RuntimeError("kerneldg needs a scipy whose LAPACK has 32-bit integers.")
+    return int(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
+
+
+def _call(name: str, *arguments: bytes | int | float | Array, long: bool = True) -> int:
+    """Call a LAPACK routine with all its arguments but `info`, and return `info`."""
     held = [np.array(a, np.intc) if isinstance(a, int) else np.asarray(a) for a in (*arguments, 0)]
-    routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(held))(address)
+    routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(held))(_address(name))
+
+    def run() -> int:
+        routine(*(a.ctypes.data for a in held))
+        return int(held[-1])
+
+    if not long:
+        return run()
     executor = ThreadPoolExecutor(1)
-    future = executor.submit(lambda: routine(*(a.ctypes.data for a in held)))
+    future = executor.submit(run)
     executor.shutdown(wait=False)
     while not future.done():
         wait([future], timeout=0.2)
-    future.result()
-    return int(held[-1])
+    return future.result()
+
+
+def _prefix_and_stride(A: Array) -> tuple[str, int]:
+    return "s" if A.dtype == np.float32 else "d", A.strides[0] // A.itemsize
 
 
 def cholesky_in_place(A: Array) -> bool:
-    """Overwrite the upper triangle of the C-contiguous A with its factor, if it has one.
-
-    The strict lower triangle is left alone.
-    """
-    if len(A) < _INTERRUPTIBLE_CHOLESKY_FROM:
-        return bool(scipy.linalg.lapack.dpotrf(A.T, lower=1, clean=0, overwrite_a=1)[1] == 0)
-    return _call_interruptibly("dpotrf", b"L", len(A), A, len(A)) == 0
+    """Overwrite the upper triangle of the row-major A with its factor, if it has one."""
+    prefix, stride = _prefix_and_stride(A)
+    return _call(prefix + "potrf", b"L", len(A), A, stride, long=len(A) >= _LONG_CHOLESKY) == 0
 
 
-def cholesky_solve(factored: Array, right: Array) -> Array:
-    """Solve with the result of `cholesky_in_place`."""
-    return np.asarray(scipy.linalg.lapack.dpotrs(factored.T, right, lower=1)[0])
+def cholesky_solve(factor: Array, right: Array) -> Array:
+    """Solve with the result of `cholesky_in_place`, and return float64."""
+    prefix, stride = _prefix_and_stride(factor)
+    solution, (n, k) = np.array(right, factor.dtype, order="F"), right.shape
+    _call(prefix + "potrs", b"L", n, k, factor, stride, solution, n, long=n >= _LONG_CHOLESKY)
+    return solution.astype(np.float64, copy=False)
 
 
 def eigh(A: Array) -> tuple[Array, Array]:
-    """All eigenvalues, descending, and eigenvectors of a symmetric matrix."""
+    """All eigenvalues, descending, and eigenvectors, from the lower triangle."""
     n = len(A)
-    if n < _INTERRUPTIBLE_FROM:
+    if n < _LONG_EIGENPROBLEM:
         values, vectors = scipy.linalg.eigh(A, driver="evd", check_finite=False)
     else:
         values, vectors = np.empty(n), np.array(A, order="F")
@@ -64,14 +81,14 @@ def eigh(A: Array) -> tuple[Array, Array]:
         if len(work) > np.iinfo(np.intc).max:
             raise ValueError(f"{n:,} rows are too many for a dense eigendecomposition.")
         arguments = (n, vectors, n, values, work, len(work), indices, len(indices))
-        if _call_interruptibly("dsyevd", b"V", b"L", *arguments):
+        if _call("dsyevd", b"V", b"L", *arguments):
             raise ValueError("The eigendecomposition of the kernel failed. Scale X first.")
     return values[::-1], vectors[:, ::-1]
 
 
 def _leading_pairs(a: Array, b: Array, count: int) -> tuple[Array, Array]:
     n = len(a)
-    if n < _INTERRUPTIBLE_FROM:
+    if n < _LONG_EIGENPROBLEM:
         subset = (n - count, n - 1) if count < n / 4 else None
         values, vectors = scipy.linalg.eigh(a, b, subset_by_index=subset, check_finite=False)
         if len(values) < count:  # bisection can lose members of a tight cluster
@@ -81,7 +98,7 @@ def _leading_pairs(a: Array, b: Array, count: int) -> tuple[Array, Array]:
     work, indices, failed = np.empty(64 * n), np.empty(5 * n, np.intc), np.empty(n, np.intc)
     pencil = (1, b"V", b"I", b"L", n, a.copy(), n, b.copy(), n)
     subset_of = (0.0, 0.0, n - count + 1, n, 0.0, found, values, vectors, n)
-    info = _call_interruptibly("dsygvx", *pencil, *subset_of, work, len(work), indices, failed)
+    info = _call("dsygvx", *pencil, *subset_of, work, len(work), indices, failed)
     if info or found[0] < count:
         raise np.linalg.LinAlgError
     return values[:count], vectors

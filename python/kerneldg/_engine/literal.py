@@ -1,25 +1,35 @@
 """Algorithm 1 of Hu et al. (2019) to the letter, on dense n x n matrices."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from .. import _native
 from .._typing import Array
 from . import terms
-from .cells import Cells
-from .exact import require_square_matrices
+from .cells import Cells, group_sums
 from .lapack import generalized_eigh
 from .problem import Problem, Solution, Term, count_components, scale_and_orient
 from .space import space_of_rows
+from .training import KernelSpec, Training, require_square_matrices, training_kernel
 
 
 class LiteralSolver:
     """Takes G, F, P and Q from the raw K, then centres K and adds ``eps I`` to it."""
 
-    def __init__(self, K: Array, labels: Array, domains: Array, threads: int, eps: float) -> None:
-        require_square_matrices(8, len(K))
+    def __init__(self, spec: KernelSpec, training: Training, threads: int, eps: float) -> None:
+        labels, domains = training.labels, training.domains
+        require_square_matrices(9, len(labels))
+        self.kernel, self.rows, K = training_kernel(
+            replace(spec, centered=False), training.X, threads
+        )
         self.cells, self._cell_of_row = Cells.of(labels, domains)
+        # With only eps beneath them, directions beyond the numerator's rank can look like signal.
+        means = group_sums(K, self._cell_of_row, len(self.cells)) / self.cells.count[:, np.newaxis]
+        u = terms.class_representations(self.cells, means)
+        noise = 1e-14 * float(np.linalg.norm(u))
+        self._rank = max(1, int(np.linalg.matrix_rank(u[1:] - u[0], tol=noise)))
         G, F, P, Q = _native.scatter_matrices(K, labels, domains, threads)
         Q *= len(K)
         self._matrices = {
@@ -40,9 +50,8 @@ class LiteralSolver:
         numerator = self._add(np.zeros_like(self._K), problem.numerator)
         denominator = self._add(problem.norm * self._K, problem.denominator)
         np.fill_diagonal(denominator, denominator.diagonal() + self._eps)
-        rank = self.cells.n_classes - 1
-        eigenvalues, B = generalized_eigh(numerator, denominator, rank)
-        q = count_components(eigenvalues, n_components, rank)
+        eigenvalues, B = generalized_eigh(numerator, denominator, self._rank)
+        q = count_components(eigenvalues, n_components, self._rank)
         eigenvalues, B = np.maximum(eigenvalues[:q], 0), B[:, :q]
 
         weights, Z = B - B.mean(axis=0), self._K @ B  # centring a new row's kernel centres B

@@ -21,7 +21,7 @@ def _labelled(space: Space) -> tuple[Cells, Array]:
     return space.cells.labelled, space.means[space.cells.is_labelled]
 
 
-def _class_representations(cells: Cells, means: Array) -> Array:
+def class_representations(cells: Cells, means: Array) -> Array:
     """u_j, equation 14: every domain counts equally, whatever its size."""
     return group_means(means, cells.label, cells.n_classes, cells.share)
 
@@ -41,20 +41,20 @@ def _domain_discrepancy(space: Space) -> Array:
 
 
 def _class_discrepancy(space: Space) -> Array:
-    u = _class_representations(*_labelled(space))
+    u = class_representations(*_labelled(space))
     return _outer(u - u.mean(axis=0), 2 / (len(u) - 1))
 
 
 def _multidomain_between(space: Space) -> Array:
     cells, means = _labelled(space)
-    u = _class_representations(cells, means)
+    u = class_representations(cells, means)
     overall = cells.share @ means / cells.share.sum()
     return _outer(u - overall, cells.class_count / cells.n_rows)
 
 
 def _multidomain_within(space: Space) -> Array:
     cells, means = _labelled(space)
-    u = _class_representations(cells, means)
+    u = class_representations(cells, means)
     return np.asarray(space.spread + _outer(means - u[cells.label], cells.count))
 
 

@@ -6,11 +6,9 @@ import numpy as np
 
 from .. import _native
 from .._checks import check_symmetric
+from .._memory import require_memory
 from .._typing import Array, Rows
-from .exact import require_square_matrices, solve_shifted
-
-# The kernel, the largest Krylov basis and the vectors that go with it.
-_MATRICES_IN_AN_EXACT_FIT = 1.25
+from .shifted import solve_directly
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +29,7 @@ class KernelSpec:
     scale: float = 1.0
     degree: int = 3
     coef0: float = 1.0
+    centered: bool = True  # whether the kernel will be used only after centring
 
     def settle(self, rows: Array, threads: int) -> _native.Kernel:
         """The kernel for these basis rows."""
@@ -38,7 +37,8 @@ class KernelSpec:
             return _native.Kernel(self.name)
         if self.name == "linear":
             # Centring removes the origin anyway, but only after an offset has cost its digits.
-            return _native.Kernel(self.name, origin=rows.mean(axis=0, dtype=np.float64))
+            origin = rows.mean(axis=0, dtype=np.float64) if self.centered else None
+            return _native.Kernel(self.name, origin=origin)
         bandwidth = self.bandwidth
         if isinstance(bandwidth, str):
             bandwidth = _native.median_bandwidth(rows, self.name, threads)
@@ -47,11 +47,16 @@ class KernelSpec:
         )
 
 
+def require_square_matrices(count: float, n: int) -> None:
+    """Refuse unless `count` n x n matrices fit in memory."""
+    require_memory(count * 8 * n * n, f"An exact fit of {n:,} rows", "Use fewer rows.")
+
+
 def _check_precomputed(K: Array) -> None:
     check_symmetric(K, "With kernel='precomputed', X")
     # Loose enough for a kernel that was computed in float32.
     tolerance = 1e-6 * abs(float(np.trace(K))) + 1e-300
-    if solve_shifted(K, tolerance, np.zeros((len(K), 1))) is None:
+    if solve_directly(K.copy(), tolerance, np.zeros((len(K), 1))) is None:
         raise ValueError(
             "With kernel='precomputed', X must be positive semidefinite, but it has a negative "
             "eigenvalue. Pass similarities from a valid kernel, not distances."
@@ -61,7 +66,7 @@ def _check_precomputed(K: Array) -> None:
 def training_kernel(spec: KernelSpec, X: Rows, threads: int) -> tuple[_native.Kernel, Array, Array]:
     """Return the settled kernel, a private copy of the rows, and their raw kernel matrix."""
     n, d = X.shape
-    require_square_matrices(_MATRICES_IN_AN_EXACT_FIT + 2 * d / n * (spec.name != "precomputed"), n)
+    require_square_matrices(2 if spec.name == "precomputed" else 1 + 2 * d / n, n)
     rows = _native.dense(X, copy=True)
     if (rows[-1] == rows[0]).all() and (rows[0] == rows).all():
         raise ValueError("All rows of X are identical, so there is nothing to learn from.")

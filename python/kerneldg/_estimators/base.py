@@ -21,12 +21,14 @@ from .._engine.heads import Head, LinearHead, NearestHead, gaussian_head
 from .._engine.problem import Problem, Solution
 from .._engine.projection import Projection
 from .._engine.threads import blas_threads
-from .._engine.training import KernelSpec, Training, training_kernel
+from .._engine.training import KernelSpec, Training
 from .._typing import Array
 from .validation import UsesDomains, all_or_nothing, read_fit_input, read_rows
 
 
 class Solver(Protocol):
+    kernel: _native.Kernel
+    rows: Array
     cells: Cells
 
     def solve(self, problem: Problem, n_components: float | None) -> Solution: ...
@@ -80,8 +82,8 @@ class KernelProjection(
             self.kernel, self.bandwidth, self.bandwidth_scale, self.degree, self.coef0
         )
 
-    def _solver(self, K: Array, training: Training) -> Solver:
-        return ExactSolver(K, training.labels, training.domains, self._threads)
+    def _solver(self, training: Training) -> Solver:
+        return ExactSolver(self._kernel_spec(), training, self._threads)
 
     def fit(self, X: Any, y: Any, groups: Any = None, *, sample_domain: Any = None) -> Self:
         """Learn the projection. If this fails, an earlier fit stays as it was.
@@ -108,19 +110,16 @@ class KernelProjection(
             given = read_fit_input(self, X, y, groups, sample_domain, pairwise=self._pairwise)
             training, threads = given.training, self._threads
             with blas_threads(threads, len(training.labels)):
-                kernel, rows, K = training_kernel(self._kernel_spec(), training.X, threads)
-                solver = self._solver(K, training)
+                solver = self._solver(training)
                 solution = solver.solve(self._problem(solver.cells), self.n_components)
             self.classes_, self.domains_ = given.classes, given.domains
             with blas_threads(threads, len(solution.vectors)):
-                self._adopt(kernel, rows, solution, given.kept)
+                self._adopt(solver, solution, given.kept)
                 self._fit_head(solution, training)
         return self
 
-    def _adopt(
-        self, kernel: _native.Kernel, rows: Array, solution: Solution, kept: Array | None
-    ) -> None:
-        q = len(solution.eigenvalues)
+    def _adopt(self, solver: Solver, solution: Solution, kept: Array | None) -> None:
+        kernel, q = solver.kernel, len(solution.eigenvalues)
         if isinstance(self.n_components, Integral) and q < self.n_components:
             warn(f"n_components={self.n_components} is more than the rank, {q}; keeping {q}.")
         weights = solution.space.weights @ solution.vectors
@@ -129,7 +128,7 @@ class KernelProjection(
             weights, compact = np.zeros((self.n_features_in_, q)), weights
             weights[kept] = compact
         offset = solution.space.offset @ solution.vectors
-        self._projection_ = Projection(kernel, rows, weights, offset)
+        self._projection_ = Projection(kernel, solver.rows, weights, offset)
         self.eigenvalues_, self.n_components_ = solution.eigenvalues, q
         self.bandwidth_ = None if kernel.name in ("linear", "precomputed") else kernel.bandwidth
 

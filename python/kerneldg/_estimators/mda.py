@@ -6,10 +6,10 @@ from .._engine.cells import Cells
 from .._engine.literal import LiteralSolver
 from .._engine.problem import Problem
 from .._engine.training import Training
-from .._typing import Array
 from .base import ProjectionClassifier, Solver
 
-ALPHA_PER_ROW = 1.0
+# Twice the rows beat once and four times on held-out domains of seven real sets.
+ALPHA_PER_ROW = 2.0
 GAMMA_PER_ALPHA = 0.1
 
 
@@ -30,7 +30,7 @@ class MDA(ProjectionClassifier):
         all. There are at most ``n_classes - 1``.
     alpha : float or "auto"
         Weight of the within-class scatter Q. Larger values fit the training rows more closely.
-        "auto" is the number of rows.
+        "auto" is twice the number of rows.
     beta : float in [0, 1]
         Balance between the class discrepancy F and the between-class scatter P.
     gamma : float or "auto"
@@ -134,7 +134,7 @@ class MDA(ProjectionClassifier):
             {terms.DOMAIN_DISCREPANCY: gamma, terms.MULTIDOMAIN_WITHIN: alpha / n},
         )
 
-    def _solver(self, K: Array, training: Training) -> Solver:
+    def _solver(self, training: Training) -> Solver:
         if self.formulation == "paper":
-            return LiteralSolver(K, training.labels, training.domains, self._threads, self.eps)
-        return super()._solver(K, training)
+            return LiteralSolver(self._kernel_spec(), training, self._threads, self.eps)
+        return super()._solver(training)

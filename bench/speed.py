@@ -1,0 +1,66 @@
+"""Speed and memory, each as a ratio to a peer timed in the same run. Use an idle machine."""
+
+import time
+from functools import partial
+
+import numpy as np
+import scipy.linalg
+from sklearn.metrics.pairwise import rbf_kernel
+from threadpoolctl import threadpool_limits
+
+import kerneldg as kdg
+from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
+
+
+def gram() -> None:
+    """Gram matrix of 4,000 rows: times faster than scikit-learn's rbf_kernel"""
+    for d, target in ((16, 3.5), (128, 2.5), (800, 1.5)):
+        X = sites(4000, d)[0]
+        ours, peer = best_times(
+            partial(kdg.gram, X, bandwidth=d**0.5), partial(rbf_kernel, X, gamma=0.5 / d)
+        )
+        report(f"float64, symmetric, d = {d}", peer / ours, least=target, note=f"{ours:.3f} s")
+
+
+def _cholesky(K: np.ndarray) -> Seconds:
+    work = np.array(K.T, order="F")
+    work[np.diag_indices_from(work)] += 1
+    start = time.perf_counter()
+    scipy.linalg.cholesky(work, lower=True, overwrite_a=True, check_finite=False)
+    return Seconds(time.perf_counter() - start)
+
+
+def fit() -> None:
+    """Default MDA.fit (d = 64, 10 classes, 4 domains)"""
+    for n, target in ((4000, 2.5),):
+        X, y, domain = sites(n, 64)
+        call = partial(kdg.MDA().fit, X, y, domain)
+        ours, peer = best_times(call, partial(_cholesky, kdg.gram(X)))
+        report(f"n = {n}: time in Choleskys", ours / peer, most=target, note=f"{ours:.2f} s")
+        peak = max(resident_peak(call), traced_peak(call))
+        report(f"n = {n}: peak memory in n x n matrices", peak / (8 * n * n), most=1.3)
+
+    X, y, domain = sites(200, 64)
+
+    def many_fits(limit: int | None) -> None:
+        with threadpool_limits(limit):
+            for _ in range(50):
+                kdg.MDA().fit(X, y, domain)
+
+    default, serial = best_times(partial(many_fits, None), partial(many_fits, 1))
+    note = f"{default / 50 * 1e3:.1f} ms"
+    report("n = 200: default threads over one thread", default / serial, most=1.5, note=note)
+
+
+def predict() -> None:
+    """MDA.predict (2,000 training rows, d = 16)"""
+    X, y, domain = sites(1_002_000, 16)
+    model = kdg.MDA().fit(X[:2000], y[:2000], domain[:2000])
+    for n in (100_000, 1_000_000):
+        call = partial(model.predict, X[-n:])
+        extra = max(resident_peak(call), traced_peak(call)) - n * y.itemsize
+        report(f"{n:,} rows: MB beyond the output", extra / 1e6)
+
+
+if __name__ == "__main__":
+    run(__doc__, gram, fit, predict)

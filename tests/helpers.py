@@ -1,0 +1,20 @@
+"""Data and comparisons that several test files use."""
+
+import numpy as np
+
+
+def sites(n=120, d=4, classes=3, domains=3, seed=0, separation=1.5):
+    """Gaussian classes, shifted in each domain, in cells of unequal size."""
+    rng = np.random.default_rng(seed)
+    y, domain = rng.integers(classes, size=n), rng.integers(domains, size=n)
+    y[:classes], domain[-domains:] = np.arange(classes), np.arange(domains)
+    X = rng.normal(size=(n, d)) + separation * rng.normal(size=(classes, d))[y]
+    return X + 0.5 * rng.normal(size=(domains, d))[domain], y, domain
+
+
+def assert_same_features(actual, expected, tolerance):
+    """Each column agrees up to its sign, relative to its largest value."""
+    assert actual.shape == expected.shape
+    signs = np.sign((actual * expected).sum(axis=0))
+    size = np.abs(expected).max(axis=0)
+    np.testing.assert_allclose(actual * signs / size, expected / size, rtol=0, atol=tolerance)
