@@ -7,33 +7,68 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, reference
+    from . import datasets, plot, reference
     from ._arrays import ScatterMatrices, center_gram, gram, median_bandwidth, scatter_matrices
     from ._checks import DomainWarning
     from ._config import show_config
+    from ._estimators.domain_scaler import DomainScaler
     from ._estimators.mda import MDA
+    from ._evaluation.bounds import risk_bounds
+    from ._evaluation.compare import compare
+    from ._evaluation.comparison import Comparison
+    from ._evaluation.diagnostics import (
+        count_table,
+        distributional_variance,
+        domain_mmd,
+        scatter_measures,
+    )
+    from ._evaluation.mdacv import MDACV
+    from ._evaluation.search import ProjectionCV
 
 __version__ = "0.1.0"
 
 __all__ = [
     "MDA",
+    "MDACV",
+    "Comparison",
+    "DomainScaler",
     "DomainWarning",
+    "ProjectionCV",
     "ScatterMatrices",
     "center_gram",
+    "compare",
+    "count_table",
     "datasets",
+    "distributional_variance",
+    "domain_mmd",
     "gram",
     "median_bandwidth",
+    "plot",
     "reference",
+    "risk_bounds",
     "scatter_matrices",
+    "scatter_measures",
     "show_config",
 ]
 
-_SUBMODULES = ("datasets", "reference")
+_SUBMODULES = ("datasets", "plot", "reference")
 _HOMES = {
     "._arrays": ("ScatterMatrices", "center_gram", "gram", "median_bandwidth", "scatter_matrices"),
     "._checks": ("DomainWarning",),
     "._config": ("show_config",),
+    "._estimators.domain_scaler": ("DomainScaler",),
     "._estimators.mda": ("MDA",),
+    "._evaluation.bounds": ("risk_bounds",),
+    "._evaluation.compare": ("compare",),
+    "._evaluation.comparison": ("Comparison",),
+    "._evaluation.diagnostics": (
+        "count_table",
+        "distributional_variance",
+        "domain_mmd",
+        "scatter_measures",
+    ),
+    "._evaluation.mdacv": ("MDACV",),
+    "._evaluation.search": ("ProjectionCV",),
 }
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept every misspelt name.

@@ -80,3 +80,10 @@ class Cells:
         """n_sj / n_s: each cell's share of its domain."""
         shares: Array = self.count / np.bincount(self.domain, self.count)[self.domain]
         return shares
+
+    @cached_property
+    def table(self) -> Array:
+        """The rows of each class in each domain, domains x classes."""
+        table = np.zeros((self.n_domains, self.n_classes), np.int64)
+        table[self.labelled.domain, self.labelled.label] = self.labelled.count
+        return table

@@ -130,6 +130,9 @@ class KernelProjection(
         offset = solution.space.offset @ solution.vectors
         self._projection_ = Projection(kernel, solver.rows, weights, offset)
         self.eigenvalues_, self.n_components_ = solution.eigenvalues, q
+        self.cell_counts_ = solver.cells.table
+        norms = (solution.vectors * (solution.space.norm @ solution.vectors)).sum(axis=0)
+        self._distortion_ = norms * solution.eigenvalues  # diag(B'KB)
         self.bandwidth_ = None if kernel.name in ("linear", "precomputed") else kernel.bandwidth
 
     def _fit_head(self, solution: Solution, training: Training) -> None:

@@ -65,6 +65,8 @@ class MDA(ProjectionClassifier):
         The labels, sorted.
     domains_ : ndarray of shape (n_domains,)
         The source domains' ids, sorted.
+    cell_counts_ : ndarray of shape (n_domains, n_classes)
+        The training rows of each class in each domain.
     eigenvalues_ : ndarray of shape (n_components_,)
         The diagonal of Gamma, descending.
     dual_coef_ : ndarray of shape (n, n_components_)

@@ -1,0 +1,1 @@
+"""Selection and evaluation: search, compare, diagnose."""
