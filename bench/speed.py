@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 import scipy.linalg
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 from threadpoolctl import threadpool_limits
 
 import kerneldg as kdg
 from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
+from kerneldg._evaluation.mdacv import PAPER_GRID
 
 
 def gram() -> None:
@@ -62,5 +64,16 @@ def predict() -> None:
         report(f"{n:,} rows: MB beyond the output", extra / 1e6)
 
 
+def search() -> None:
+    """500 settings (n = 1,500, d = 64, 10 classes, 4 held-out domains)"""
+    X, y, domain = sites(1500, 64)
+    grid = {name: PAPER_GRID[name] for name in ("alpha", "beta", "gamma")}
+    ours = kdg.MDACV(grid="paper", bandwidth_scales=[1.0], n_components=[None])
+    peer = GridSearchCV(kdg.MDA(), grid, cv=LeaveOneGroupOut())
+    (fast,) = best_times(partial(ours.fit, X, y, domain), repeats=3)
+    (slow,) = best_times(partial(peer.fit, X, y, groups=domain, sample_domain=domain), repeats=1)
+    report("MDACV, times faster than GridSearchCV(MDA)", slow / fast, least=20, note=f"{fast:.1f} s")
+
+
 if __name__ == "__main__":
-    run(__doc__, gram, fit, predict)
+    run(__doc__, gram, fit, predict, search)

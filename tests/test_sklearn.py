@@ -19,6 +19,7 @@ ESTIMATORS = [
     kdg.MDA(),
     kdg.MDA(head="1nn", formulation="paper"),
     kdg.MDA(kernel="precomputed"),
+    kdg.MDACV(alphas=[10, 100], gammas=[1], bandwidth_scales=[1], cv=2),
 ]
 
 

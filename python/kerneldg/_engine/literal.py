@@ -51,7 +51,7 @@ class LiteralSolver:
         denominator = self._add(problem.norm * self._K, problem.denominator)
         np.fill_diagonal(denominator, denominator.diagonal() + self._eps)
         eigenvalues, B = generalized_eigh(numerator, denominator, self._rank)
-        q = count_components(eigenvalues, n_components, self._rank)
+        q = count_components(eigenvalues, n_components)
         eigenvalues, B = np.maximum(eigenvalues[:q], 0), B[:, :q]
 
         weights, Z = B - B.mean(axis=0), self._K @ B  # centring a new row's kernel centres B

@@ -1,7 +1,7 @@
 """A method's eigenproblem, and its solution within a space."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -36,6 +36,11 @@ class Problem:
     norm: float = 1.0
 
     @property
+    def key(self) -> Hashable:
+        """Equal for equal problems."""
+        return tuple(tuple(v.items()) if isinstance(v, Mapping) else v for v in vars(self).values())
+
+    @property
     def shift(self) -> float:
         """Every solution lies in the span of ``(K + shift I)^-1 C``, C being the cells' weights."""
         spread = sum(weight for term, weight in self.denominator.items() if term.spreads)
@@ -51,11 +56,15 @@ class Solution:
     eigenvalues: Array  # (q,), descending
     dual_coef: Array | None = None  # (L, q), where it is not the space's weights times `vectors`
 
+    def leading(self, count: int) -> "Solution":
+        """The first `count` components alone."""
+        dual_coef = None if self.dual_coef is None else self.dual_coef[:, :count]
+        return Solution(self.space, self.vectors[:, :count], self.eigenvalues[:count], dual_coef)
 
-def count_components(eigenvalues: Array, wanted: float | None, rank: int) -> int:
+
+def count_components(eigenvalues: Array, wanted: float | None) -> int:
     """How many of the descending eigenvalues to keep: a count, a share of their sum, or all."""
-    kept = eigenvalues[:rank]
-    kept = kept[: max(1, np.count_nonzero(kept > _NOISE * kept[0]))]
+    kept = eigenvalues[: max(1, np.count_nonzero(eigenvalues > _NOISE * eigenvalues[0]))]
     if wanted is None or isinstance(wanted, Integral):
         return len(kept[:wanted])
     total = np.cumsum(kept)
@@ -86,7 +95,7 @@ def solve_in(space: Space, problem: Problem, n_components: float | None) -> Solu
     denominator = _weighted_sum(space, problem.denominator) + problem.norm * space.norm
     rank = space.cells.n_classes - 1
     eigenvalues, vectors = generalized_eigh(numerator, denominator, rank)
-    q = count_components(eigenvalues, n_components, rank)
+    q = count_components(eigenvalues, n_components)
     eigenvalues = np.maximum(eigenvalues[:q], 0)
     return Solution(
         space, scale_and_orient(vectors[:, :q], eigenvalues, space.at_basis), eigenvalues

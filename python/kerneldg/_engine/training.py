@@ -8,6 +8,7 @@ from .. import _native
 from .._checks import check_symmetric
 from .._memory import require_memory
 from .._typing import Array, Rows
+from .cells import UNLABELLED
 from .shifted import solve_directly
 
 
@@ -18,6 +19,16 @@ class Training:
     X: Rows  # (n, d), or (n, n) for a precomputed kernel
     labels: Array  # (n,), or UNLABELLED
     domains: Array  # (n,)
+
+    def subset(self, rows: Array, *, pairwise: bool) -> tuple["Training", Array]:
+        """These rows with their codes renumbered, and the old code of each remaining class."""
+        labels = self.labels[rows]
+        classes = np.unique(labels[labels != UNLABELLED])
+        labels = np.where(labels == UNLABELLED, UNLABELLED, np.searchsorted(classes, labels))
+        domains = np.unique(self.domains[rows], return_inverse=True)[1]
+        return Training(
+            self.X[rows][:, rows] if pairwise else self.X[rows], labels, domains
+        ), classes
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the projection methods share: fitting through the engine, and applying the result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any, Protocol, Self
 
@@ -23,7 +23,7 @@ from .._engine.projection import Projection
 from .._engine.threads import blas_threads
 from .._engine.training import KernelSpec, Training
 from .._typing import Array
-from .validation import UsesDomains, all_or_nothing, read_fit_input, read_rows
+from .validation import FitInput, UsesDomains, all_or_nothing, read_fit_input, read_rows
 
 
 class Solver(Protocol):
@@ -82,6 +82,14 @@ class KernelProjection(
             self.kernel, self.bandwidth, self.bandwidth_scale, self.degree, self.coef0
         )
 
+    def _solver_key(self) -> Hashable:
+        """Estimators with equal keys can share a solver."""
+        return self._kernel_spec()
+
+    def _effective_params(self, n_rows: int) -> dict[str, Any]:
+        """The parameters, with numbers in place of "auto"."""
+        return dict(self.get_params())
+
     def _solver(self, training: Training) -> Solver:
         return ExactSolver(self._kernel_spec(), training, self._threads)
 
@@ -107,16 +115,21 @@ class KernelProjection(
         """
         with all_or_nothing(self):
             self._check_params()
-            given = read_fit_input(self, X, y, groups, sample_domain, pairwise=self._pairwise)
-            training, threads = given.training, self._threads
-            with blas_threads(threads, len(training.labels)):
-                solver = self._solver(training)
-                solution = solver.solve(self._problem(solver.cells), self.n_components)
-            self.classes_, self.domains_ = given.classes, given.domains
-            with blas_threads(threads, len(solution.vectors)):
-                self._adopt(solver, solution, given.kept)
-                self._fit_head(solution, training)
+            self._fit(self._read(X, y, groups, sample_domain))
         return self
+
+    def _read(self, X: Any, y: Any, groups: Any, sample_domain: Any) -> FitInput:
+        return read_fit_input(self, X, y, groups, sample_domain, pairwise=self._pairwise)
+
+    def _fit(self, given: FitInput) -> None:
+        training = given.training
+        with blas_threads(self._threads, len(training.labels)):
+            solver = self._solver(training)
+            solution = solver.solve(self._problem(solver.cells), self.n_components)
+        self.classes_, self.domains_ = given.classes, given.domains
+        with blas_threads(self._threads, len(solution.vectors)):
+            self._adopt(solver, solution, given.kept)
+            self._head_ = self._make_head(solution, training)
 
     def _adopt(self, solver: Solver, solution: Solution, kept: Array | None) -> None:
         kernel, q = solver.kernel, len(solution.eigenvalues)
@@ -135,8 +148,8 @@ class KernelProjection(
         self._distortion_ = norms * solution.eigenvalues  # diag(B'KB)
         self.bandwidth_ = None if kernel.name in ("linear", "precomputed") else kernel.bandwidth
 
-    def _fit_head(self, solution: Solution, training: Training) -> None:
-        """Fit what comes after the projection; a plain transformer has nothing."""
+    def _make_head(self, solution: Solution, training: Training) -> Any:
+        """What comes after the projection; a plain transformer has nothing."""
 
     @property
     def _n_features_out(self) -> int:
@@ -190,12 +203,11 @@ class ProjectionClassifier(ClassifierMixin, KernelProjection):
         super()._check_params()
         check_choice("head", self.head, ("gaussian", "1nn"))
 
-    def _fit_head(self, solution: Solution, training: Training) -> None:
+    def _make_head(self, solution: Solution, training: Training) -> Head:
         if self.head == "gaussian":
-            self._head_ = gaussian_head(solution)
-        else:
-            features = solution.space.at_basis @ solution.vectors
-            self._head_ = NearestHead(features, training.labels, len(self.classes_))
+            return gaussian_head(solution)
+        features = solution.space.at_basis @ solution.vectors
+        return NearestHead(features, training.labels, solution.space.cells.n_classes)
 
     def predict(self, X: Any) -> Array:
         """Return the class of each row, an array of shape (n_new,)."""

@@ -1,5 +1,8 @@
 """Multidomain Discriminant Analysis (Hu, Zhang, Chen and Chan, UAI 2019)."""
 
+from collections.abc import Hashable
+from typing import Any
+
 from .._checks import check_choice, check_number
 from .._engine import terms
 from .._engine.cells import Cells
@@ -126,15 +129,25 @@ class MDA(ProjectionClassifier):
         check_choice("formulation", self.formulation, ("centered", "paper"))
         check_number("eps", self.eps, strict=True)
 
+    def _alpha_and_gamma(self, n_rows: int) -> tuple[float, float]:
+        alpha = ALPHA_PER_ROW * n_rows if isinstance(self.alpha, str) else self.alpha
+        return alpha, GAMMA_PER_ALPHA * alpha if isinstance(self.gamma, str) else self.gamma
+
+    def _effective_params(self, n_rows: int) -> dict[str, Any]:
+        alpha, gamma = self._alpha_and_gamma(n_rows)
+        return super()._effective_params(n_rows) | {"alpha": alpha, "gamma": gamma}
+
     def _problem(self, cells: Cells) -> Problem:
         """Equation 17."""
         n = cells.n_rows
-        alpha = ALPHA_PER_ROW * n if isinstance(self.alpha, str) else self.alpha
-        gamma = GAMMA_PER_ALPHA * alpha if isinstance(self.gamma, str) else self.gamma
+        alpha, gamma = self._alpha_and_gamma(n)
         return Problem(
             {terms.CLASS_DISCREPANCY: self.beta, terms.MULTIDOMAIN_BETWEEN: 1 - self.beta},
             {terms.DOMAIN_DISCREPANCY: gamma, terms.MULTIDOMAIN_WITHIN: alpha / n},
         )
+
+    def _solver_key(self) -> Hashable:
+        return super()._solver_key(), self.formulation, self.eps
 
     def _solver(self, training: Training) -> Solver:
         if self.formulation == "paper":

@@ -127,6 +127,11 @@ class FitInput:
     classes: Array
     domains: Array
     kept: Array | None  # which of the given rows are in `training`, if not all
+    n_given: int
+
+    def can_learn_from(self, rows: Array) -> bool:
+        """Whether these rows hold more than one class."""
+        return bool(np.ptp(self.training.labels[rows]) > 0)
 
 
 def read_fit_input(
@@ -138,11 +143,11 @@ def read_fit_input(
         raise ValueError(f"With kernel='precomputed', X must be square; got shape {X.shape}.")
     y = read_y(estimator, y, X.shape[0])
     ids, is_target = read_ids(estimator, X.shape[0], groups, sample_domain)
-    kept = None if is_target is None else np.flatnonzero(~is_target)
+    n_given, kept = len(y), None if is_target is None else np.flatnonzero(~is_target)
     if kept is not None:
         X, y, ids = X[kept][:, kept] if pairwise else X[kept], y[kept], ids[kept]
     classes, labels = encode_classes(y)
     require_two_classes(classes)
     names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")
     warn_if_confounded(labels, domains)
-    return FitInput(Training(X, labels, domains), classes, names, kept)
+    return FitInput(Training(X, labels, domains), classes, names, kept, n_given)

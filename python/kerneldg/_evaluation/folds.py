@@ -1,0 +1,105 @@
+"""Which rows a search trains on, and which it scores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, check_cv
+
+from .._checks import DomainWarning, check_number, warn
+from .._engine.cells import UNLABELLED
+from .._engine.training import Training
+from .._estimators.validation import FitInput
+from .._native import row_slices
+from .._typing import Array
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row indices. Each of `tests` gets a score of its own."""
+
+    train: Array
+    tests: list[Array]
+
+
+def _ranked_by_content(training: Training) -> Array:
+    """Domain codes that do not depend on the domains' names, and so neither do the folds."""
+    X, domains = training.X, training.domains
+    sums = np.zeros(domains.max() + 1)
+    for rows in row_slices(X):
+        totals = np.asarray(X[rows].sum(axis=1, dtype=np.float64)).ravel()
+        sums += np.bincount(domains[rows], totals, len(sums))
+    return np.asarray(np.argsort(np.lexsort((sums, np.bincount(domains))))[domains])
+
+
+def _default_splits(training: Training, count: int) -> Iterable[tuple[Array, Array]]:
+    rows = np.flatnonzero(training.labels != UNLABELLED)
+    groups = _ranked_by_content(training)[rows]
+    if (n_domains := len(np.unique(groups))) > 1:
+        splitter = GroupKFold(min(count, n_domains))
+        return ((rows[a], rows[b]) for a, b in splitter.split(rows, groups=groups))
+    count = min(count, len(rows))
+    warn(
+        f"One domain is too few to hold one out, so the search uses {count} folds of its rows. "
+        "Their scores do not tell how the model does at a new domain.",
+        DomainWarning,
+    )
+    # Each class is dealt out in turn, in an order that does not depend on the rows' own.
+    totals = np.asarray(training.X[rows].sum(axis=1, dtype=np.float64)).ravel()
+    dealt = np.argsort(np.lexsort((totals, training.labels[rows]))) % count
+    return ((rows[dealt != i], rows[dealt == i]) for i in range(count))
+
+
+def _given_splits(given: FitInput, cv: Any) -> Iterable[tuple[Array, Array]]:
+    """A splitter counts the rows as they were given, dropped target rows included."""
+    training, n = given.training, given.n_given
+    position, labels, domains = np.full((3, n), -1)
+    kept = slice(None) if given.kept is None else given.kept
+    position[kept] = np.arange(len(training.labels))
+    labels[kept], domains[kept] = training.labels, training.domains
+    X = training.X if given.kept is None else position[:, np.newaxis]
+    splitter = check_cv(cv)
+    # scikit-learn's splitters warn about groups that they do not use.
+    ignores_groups = type(splitter).__module__.startswith("sklearn") and not (
+        splitter.get_metadata_routing().consumes("split", ["groups"])
+    )
+    for split in splitter.split(X, labels, None if ignores_groups else domains):
+        try:
+            train, test = (position[np.asarray(rows)] for rows in split)
+        except IndexError:
+            raise ValueError(f"cv gave indices that do not fit the {n} rows.") from None
+        yield train[train >= 0], test[test >= 0]
+
+
+def make_folds(given: FitInput, cv: Any) -> list[Fold]:
+    """Split by `cv`: None, a number of folds of whole domains, a splitter, or index pairs.
+
+    Unlabelled rows are in every fold's training rows, and are never scored. A fold that holds out
+    whole domains scores each of them; any other is scored as one.
+    """
+    training = given.training
+    if cv is None or isinstance(cv, Integral):
+        check_number("cv", cv, 2, integer=True, also=[None])
+        splits = _default_splits(training, int(cv or DEFAULT_FOLDS))
+    else:
+        splits = _given_splits(given, cv)
+    labelled, domains = training.labels != UNLABELLED, training.domains
+    folds, skipped = [], 0
+    for train, test in splits:
+        train, test = train[labelled[train]], test[labelled[test]]
+        if not len(test):
+            continue
+        if not len(train) or not given.can_learn_from(train):
+            skipped += 1
+            continue
+        held_out = np.unique(domains[test])
+        whole = not np.isin(held_out, domains[train]).any()
+        tests = [test[domains[test] == domain] for domain in held_out] if whole else [test]
+        folds.append(Fold(np.concatenate([train, np.flatnonzero(~labelled)]), tests))
+    if skipped:
+        warn(f"{skipped} folds are left out: their training rows hold one class.", DomainWarning)
+    return folds

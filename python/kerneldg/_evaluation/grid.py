@@ -1,0 +1,79 @@
+"""Scores of every setting on every fold."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._engine.threads import blas_threads
+from .._engine.training import Training
+from .._estimators.base import KernelProjection
+from .._progress import progress_bar
+from .._typing import Array
+from .folds import Fold
+from .scoring import Scoring
+from .sweep import Sweep
+
+# Below this many rows, kernels run side by side with one thread each. Above it they take turns
+# with all the threads, which is as fast and holds one n x n matrix at a time.
+_SIDE_BY_SIDE_BELOW = 3000
+
+
+def score_grid(
+    base: KernelProjection,
+    settings: Sequence[dict[str, Any]],
+    data: Training,
+    folds: Sequence[Fold],
+    scoring: Scoring,
+    *,
+    n_jobs: int | None,
+    progress: bool,
+) -> list[Array]:
+    """For each fold, the scores of settings by tests. At most `n_jobs` threads run in all."""
+    params = base.get_params() | {"n_jobs": n_jobs}
+    estimators = [type(base)(**params | setting) for setting in settings]
+    sharing = defaultdict(list)
+    for i, estimator in enumerate(estimators):
+        estimator._check_params()
+        if estimator._pairwise != base._pairwise:
+            raise ValueError("A search cannot mix kernel='precomputed' with other kernels.")
+        sharing[estimator._solver_key(), estimator.target_centering].append(i)
+    tasks = [(f, members) for f in range(len(folds)) for members in sharing.values()]
+
+    threads = _native.threads_from(n_jobs)
+    cores = _native.config()["threads"]
+    workers = min(threads or cores, cores, len(tasks))
+    if workers > 1 and len(data.labels) < _SIDE_BY_SIDE_BELOW:
+        threads = 1
+        for estimator in estimators:
+            estimator.n_jobs = 1
+    else:
+        workers = 1
+
+    scores = [np.empty((len(settings), len(fold.tests))) for fold in folds]
+    stopped = threading.Event()
+    with progress_bar(len(settings) * len(folds), "search", progress) as advance:
+
+        def advance_or_stop(count: int) -> None:
+            if stopped.is_set():
+                raise CancelledError
+            advance(count)
+
+        def run(task: tuple[int, list[int]]) -> None:
+            f, members = task
+            training, seen = data.subset(folds[f].train, pairwise=base._pairwise)
+            shared = [estimators[i] for i in members]
+            solver = shared[0]._solver(training)
+            sweep = Sweep(shared, data, folds[f], training, seen, solver, scoring)
+            scores[f][members] = sweep.scores(advance_or_stop)
+
+        with blas_threads(threads, len(data.labels)), ThreadPoolExecutor(workers) as pool:
+            try:
+                list(pool.map(run, tasks) if workers > 1 else map(run, tasks))
+            finally:
+                stopped.set()
+    return scores

@@ -1,0 +1,229 @@
+"""A fast search over the parameters of any projection method."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import DomainWarning, check_choice, warn
+from .._estimators.base import KernelProjection
+from .._estimators.validation import FitInput, UsesDomains, all_or_nothing
+from .._typing import Array
+from .choice import choose, distance_from
+from .folds import make_folds
+from .grid import score_grid
+from .scoring import Scoring
+
+
+def _if_model_has(name: str) -> Any:
+    def check(search: "Search") -> bool:
+        return hasattr(getattr(search, "best_estimator_", None) or search._base(), name)
+
+    return available_if(check)
+
+
+def _results(settings: list[dict[str, Any]], by_fold: list[Array], scores: Array) -> dict[str, Any]:
+    results: dict[str, Any] = {"params": settings}
+    for name in sorted({name for setting in settings for name in setting}):
+        values = [setting.get(name) for setting in settings]
+        plain = len(set(map(type, values))) == 1 and isinstance(values[0], int | float)
+        results[f"param_{name}"] = np.fromiter(values, type(values[0]) if plain else object)
+    for i, fold in enumerate(by_fold):
+        fold = fold[:, np.isfinite(fold).all(axis=0)]
+        results[f"split{i}_test_score"] = fold.mean(axis=1) if fold.size else fold.sum(1) + np.nan
+    for name, summary in (("mean", np.mean), ("std", np.std), ("worst", np.min)):
+        results[f"{name}_test_score"] = summary(scores, axis=1)
+    return results
+
+
+class Search(UsesDomains, TransformerMixin, BaseEstimator):
+    """What the searches share. A subclass supplies `_base` and `_settings`."""
+
+    cv: Any
+    scoring: Any
+    aggregate: str
+    selection: str
+    refit: bool
+    n_jobs: int | None
+    progress: bool
+
+    def _base(self) -> KernelProjection:
+        """An unfitted estimator. Its parameters are the default that near-ties fall back to."""
+        raise NotImplementedError
+
+    def _settings(self, given: FitInput) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, groups: Any = None, *, sample_domain: Any = None) -> Self:
+        """Score every setting on held-out source rows, choose one, and refit on all rows.
+
+        The arguments are those of `MDA.fit`. The ids serve both the folds and each fit.
+        """
+        with all_or_nothing(self):
+            check_choice("aggregate", self.aggregate, ("mean", "worst"))
+            check_choice("selection", self.selection, ("cautious", "best"))
+            check_choice("refit", self.refit, (True, False))
+            model = self._base()
+            model._check_params()
+            given = model._read(X, y, groups, sample_domain)
+            self._search(model, given)
+            for name in ("n_features_in_", "feature_names_in_"):
+                if hasattr(model, name):
+                    setattr(self, name, getattr(model, name))
+            self.classes_ = given.classes
+            if self.refit:
+                model.set_params(**self.best_params_)._fit(given)
+                self.best_estimator_ = model
+        return self
+
+    def _search(self, base: KernelProjection, given: FitInput) -> None:
+        settings = self._settings(given)
+        if not settings:
+            raise ValueError("The grid has no settings.")
+        if unknown := {name for setting in settings for name in setting} - set(base.get_params()):
+            raise ValueError(f"{type(base).__name__} has no parameter {min(unknown)!r}.")
+        folds, scoring = make_folds(given, self.cv), Scoring.of(self.scoring, given.classes)
+        with warnings.catch_warnings():
+            # A held-out domain may lack a class; that is reported once, below.
+            warnings.simplefilter("ignore", UndefinedMetricWarning)
+            warnings.filterwarnings(
+                "ignore", "y_pred contains classes|A single label|n_components="
+            )
+            by_fold = score_grid(
+                base,
+                settings,
+                given.training,
+                folds,
+                scoring,
+                n_jobs=self.n_jobs,
+                progress=self.progress,
+            )
+        scores = np.hstack([np.empty((len(settings), 0)), *by_fold])
+        defined = np.isfinite(scores).all(axis=0)
+        if not defined.any():
+            warn(
+                "No fold could be scored, so the setting nearest the default is taken.",
+                DomainWarning,
+            )
+        elif not defined.all():
+            warn(
+                f"The score is undefined on {np.count_nonzero(~defined)} of {len(defined)} held-out "
+                "domains or folds, which lack a class. They are left out.",
+                DomainWarning,
+            )
+        scores = scores[:, defined] if defined.any() else np.full((len(settings), 1), np.nan)
+
+        results = _results(settings, by_fold, scores)
+        summary = results[f"{self.aggregate}_test_score"]
+        results["rank_test_score"] = rankdata(-np.nan_to_num(summary).round(12), "min").astype(int)
+        default = base._effective_params(len(given.training.labels))
+        distances = np.array([distance_from(default, setting) for setting in settings])
+        cautious = self.selection == "cautious"
+        self.best_index_ = choose(
+            np.nan_to_num(scores), np.nan_to_num(summary), distances, cautious
+        )
+        self.best_params_ = settings[self.best_index_]
+        self.best_score_ = float(summary[self.best_index_])
+        self.cv_results_, self.n_splits_ = results, len(folds)
+
+    @property
+    def _model(self) -> Any:
+        message = "This %(name)s has no fitted model. Call fit, with refit=True."
+        check_is_fitted(self, "best_estimator_", msg=message)
+        return self.best_estimator_
+
+    def transform(self, X: Any) -> Array:
+        """Project rows with the chosen model."""
+        return np.asarray(self._model.transform(X))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The chosen model's feature names."""
+        return np.asarray(self._model.get_feature_names_out(input_features))
+
+    @_if_model_has("predict")  # type: ignore[untyped-decorator]
+    def predict(self, X: Any) -> Array:
+        """Predict with the chosen model."""
+        return np.asarray(self._model.predict(X))
+
+    @_if_model_has("predict_proba")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """The chosen model's class probabilities."""
+        return np.asarray(self._model.predict_proba(X))
+
+    @_if_model_has("decision_function")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """The chosen model's class scores."""
+        return np.asarray(self._model.decision_function(X))
+
+    @_if_model_has("score")  # type: ignore[untyped-decorator]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score the chosen model with `scoring`, as GridSearchCV does."""
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(check_scoring(self._model, self.scoring)(self._model, X, y, **weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = get_tags(self._base())
+        tags.target_tags.required = True
+        return tags
+
+
+class ProjectionCV(Search):
+    """Search the parameters of any projection method, on held-out source domains.
+
+    It gives the scores that ``GridSearchCV`` would, from one kernel for each fold and bandwidth.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of this package's projection methods. Near-ties go to the setting nearest to its own
+        parameters.
+    param_grid : dict or list of dicts
+        Lists of values by parameter name, as for ``GridSearchCV``.
+    cv, scoring, aggregate, selection, refit, n_jobs, progress
+        As for `MDACV`, whose fitted attributes it shares too.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        aggregate: str = "mean",
+        selection: str = "cautious",
+        refit: bool = True,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.aggregate = aggregate
+        self.selection = selection
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def _base(self) -> KernelProjection:
+        if not isinstance(self.estimator, KernelProjection):
+            raise ValueError(
+                f"estimator must be a projection method such as MDA; got {self.estimator!r}. "
+                "Use scikit-learn's GridSearchCV for others."
+            )
+        base: KernelProjection = clone(self.estimator)
+        if self.n_jobs is not None:
+            base.n_jobs = self.n_jobs
+        return base
+
+    def _settings(self, given: FitInput) -> list[dict[str, Any]]:
+        return list(ParameterGrid(self.param_grid))
