@@ -1,0 +1,392 @@
+"""Leave-one-domain-out comparison of any classifiers with pooled baselines."""
+
+import math
+import time
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import euclidean_distances, get_scorer
+from sklearn.model_selection import GroupKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._checks import as_ids, as_rows, check_choice, check_number, encode
+from .._estimators.validation import encode_classes, require_two_classes
+from .._native import is_sparse, threads_from
+from .._progress import progress_bar
+from .._typing import Array, Rows
+from .comparison import Comparison
+from .ids import fit_transform_with_ids, fit_with_ids
+
+NEAREST, SVM = "pooled 1-NN", "pooled SVM"
+
+# An SVM's fit grows faster than the square of its rows, and its search makes 72 of them.
+BASELINE_ROWS = 10_000
+SEARCH_ROWS = 1_500
+SEARCH_FOLDS = 3
+# Ties go to the earlier value. A width multiplies the median squared distance.
+STANDARDIZE = (False, True)
+WIDTHS = (1.0, 4.0, 0.5)
+COSTS = (1.0, 10.0, 100.0, 0.1)
+
+
+def _subsample(y: Array, size: int, seed: int) -> Array:
+    """At most `size` rows at random, in order, but at least one of each class."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    _, firsts = np.unique(y[order], return_index=True)
+    return np.sort(np.concatenate([order[firsts], np.delete(order, firsts)])[:size])
+
+
+def _real_rows(X: Any) -> Rows:
+    return as_rows(X).astype(np.float64, copy=False)
+
+
+def _scaler(X: Rows, standardize: bool) -> Any:
+    # Centring changes no distance, but keeps a large offset from swamping them in rounding.
+    return StandardScaler(with_mean=not is_sparse(X), with_std=standardize)
+
+
+class _Pooled(ClassifierMixin, BaseEstimator):
+    """A classifier on the rows of all source domains together, or a sample of them."""
+
+    def __init__(self, max_rows: int, seed: int, scorer: Any = None) -> None:
+        self.max_rows = max_rows
+        self.seed = seed
+        self.scorer = scorer
+
+    def _fit(self, X: Rows, y: Array, groups: Array) -> Any:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Array, groups: Array) -> Self:
+        rows = _subsample(y, self.max_rows, self.seed)
+        self.model_ = self._fit(_real_rows(_safe_indexing(X, rows)), y[rows], groups[rows])
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.model_.predict(_real_rows(X))
+
+
+class PooledNearest(_Pooled):
+    """The nearest neighbour."""
+
+    def _fit(self, X: Rows, y: Array, groups: Array) -> Any:
+        return make_pipeline(_scaler(X, False), KNeighborsClassifier(1)).fit(X, y)
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.model_.predict_proba(_real_rows(X))
+
+
+class PooledSVM(_Pooled):
+    """An RBF SVM whose scaling, width and cost are chosen on held-out source domains."""
+
+    def _may_need_probabilities(self) -> bool:
+        """True also for a plain function, which does not say what it will call."""
+        return getattr(self.scorer, "_response_method", "predict_proba") in (
+            "predict_proba",
+            ("predict_proba",),
+            ["predict_proba"],
+        )
+
+    def _fit(self, X: Rows, y: Array, groups: Array) -> Any:
+        rows = _subsample(y, SEARCH_ROWS, self.seed)
+        standardize, gamma, cost = self._search(X[rows], y[rows], groups[rows])
+        model = make_pipeline(_scaler(X, standardize), SVC(C=cost, gamma=gamma))
+        rarest = np.unique(y, return_counts=True)[1].min()
+        if self._may_need_probabilities():
+            everything = np.arange(len(y))  # a class of one row cannot be held out
+            folds = min(SEARCH_FOLDS, rarest) if rarest > 1 else [(everything, everything)]
+            self.calibrated_ = CalibratedClassifierCV(model, cv=folds, ensemble=False).fit(X, y)
+        return model.fit(X, y)
+
+    def _search(self, X: Rows, y: Array, groups: Array) -> tuple[bool, float, float]:
+        names, domains = encode(groups, "groups")
+        if len(names) == 1:  # deal each class's rows into the folds instead
+            domains[np.argsort(y, kind="stable")] = np.arange(len(y)) % SEARCH_FOLDS
+        splitter = GroupKFold(min(SEARCH_FOLDS, domains.max() + 1))
+        folds = [fold for fold in splitter.split(X, y, domains) if len(set(y[fold[0]])) > 1]
+        scorer = get_scorer("accuracy") if self._may_need_probabilities() else self.scorer
+        settings, scores = [], []
+        for standardize in STANDARDIZE:
+            distances = euclidean_distances(_scaler(X, standardize).fit_transform(X), squared=True)
+            apart = distances[distances > 1e-12 * distances.max()]
+            median = float(np.median(apart)) if apart.size else 1.0
+            for width in WIDTHS:
+                K = np.exp(distances / (-width * median))
+                settings += [(standardize, 1 / (width * median), cost) for cost in COSTS]
+                for cost, (train, test) in product(COSTS, folds):
+                    svm = SVC(C=cost, kernel="precomputed").fit(K[np.ix_(train, train)], y[train])
+                    with warnings.catch_warnings(action="ignore"):  # about classes a fold lacks
+                        scores.append(_score(scorer, svm, K[np.ix_(test, train)], y[test])[0])
+        table = np.reshape(scores, (len(settings), len(folds)))
+        return settings[int(table[:, np.isfinite(table).all(axis=0)].sum(axis=1).argmax())]
+
+    def decision_function(self, X: Any) -> Any:
+        return self.model_.decision_function(_real_rows(X))
+
+    @available_if(_may_need_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return self.calibrated_.predict_proba(_real_rows(X))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The training rows, and each held-out domain's rows and labels, after any preprocessor."""
+
+    X: Any
+    y: Array
+    ids: Array
+    held_out: list[tuple[Any, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class FoldScores:
+    """One method on one fold. `problems` says, for each held-out domain, why it has no score."""
+
+    scores: list[float]
+    problems: list[str | None]
+    fit_time: float
+
+
+def _score(scorer: Any, model: Any, X: Any, y: Array) -> tuple[float, str | None]:
+    """A score, or NaN and the reason: one domain too small or of one class must not end a run."""
+    try:
+        score = float(scorer(model, X, y))
+    except ValueError as error:
+        return math.nan, str(error)
+    return (score, None) if math.isfinite(score) else (math.nan, "The score is undefined there.")
+
+
+def fit_and_score(name: str, estimator: Any, fold: Fold, scorer: Any) -> FoldScores:
+    """Fit a clone of the estimator, and score each held-out domain as a batch of its own."""
+    # Copies, as a step with copy=False would otherwise change the rows for the next method.
+    model, X = clone(estimator), _copy(fold.X)
+    start = time.perf_counter()
+    try:
+        fit_with_ids(model, X, fold.y, fold.ids)
+    except Exception as error:
+        error.add_note(f"Raised while compare was fitting {name!r}.")
+        raise
+    fit_time = time.perf_counter() - start
+    results = [_score(scorer, model, _copy(rows), y) for rows, y in fold.held_out]
+    return FoldScores([score for score, _ in results], [why for _, why in results], fit_time)
+
+
+def _copy(X: Any) -> Any:
+    return X.copy() if hasattr(X, "copy") else X
+
+
+def _check_for_baselines(X: Any, name: str) -> None:
+    try:
+        as_rows(X, name)
+    except ValueError as error:
+        raise ValueError(
+            f"{error} The pooled baselines need finite numbers too, so give compare any imputer "
+            "or encoder as preprocessor=."
+        ) from None
+
+
+def _make_fold(
+    X: Any, y: Array, ids: Array, domains: Array, held_out: Array, preprocessor: Any
+) -> Fold:
+    train = np.flatnonzero(~np.isin(domains, held_out))
+    tests = [np.flatnonzero(domains == domain) for domain in held_out]
+    rows, batches = _safe_indexing(X, train), [_safe_indexing(X, test) for test in tests]
+    if preprocessor is not None:
+        fitted = clone(preprocessor)
+        rows = fit_transform_with_ids(fitted, rows, y[train], ids[train])
+        batches = [fitted.transform(batch) for batch in batches]
+        for part in (rows, *batches):
+            _check_for_baselines(part, "The preprocessor's output")
+    rows = rows.tocsr() if is_sparse(rows) else rows
+    labelled = [(batch, y[test]) for batch, test in zip(batches, tests, strict=True)]
+    return Fold(rows, y[train], ids[train], labelled)
+
+
+def _check_estimators(estimators: Any, preprocessor: Any) -> None:
+    if not isinstance(estimators, Mapping) or not all(isinstance(key, str) for key in estimators):
+        raise ValueError("estimators must map names to classifiers, as in {'MDA': MDA()}.")
+    for name, estimator in estimators.items():
+        if name in (NEAREST, SVM):
+            raise ValueError(f"{name!r} is the name of a baseline. Choose another.")
+        if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+            raise ValueError(f"{name!r} must be a classifier instance; got {estimator!r}.")
+        if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+            raise ValueError(f"{name!r} takes a precomputed kernel, but compare works on rows.")
+    if preprocessor is not None and not hasattr(preprocessor, "transform"):
+        raise ValueError(f"preprocessor must be a transformer or None; got {preprocessor!r}.")
+
+
+def _read_scoring(scoring: Any) -> tuple[Any, str]:
+    """The scorer and its name."""
+    scoring = "accuracy" if scoring is None else scoring
+    if isinstance(scoring, str):
+        return get_scorer(scoring), scoring
+    if not callable(scoring):
+        raise ValueError(f"scoring must be one scorer or its name; got {scoring!r}.")
+    if getattr(scoring, "__module__", "").startswith("sklearn.metrics") and hasattr(
+        scoring, "__name__"
+    ):
+        raise ValueError("scoring is a metric. Wrap it in sklearn.metrics.make_scorer.")
+    name = getattr(getattr(scoring, "_score_func", scoring), "__name__", "score")
+    return scoring, f"neg_{name}" if getattr(scoring, "_sign", 1) < 0 else name
+
+
+def _deal(n_domains: int, max_folds: int | None, seed: int) -> list[Array]:
+    """The domains that each fold holds out."""
+    if max_folds is None or max_folds >= n_domains:
+        return list(np.arange(n_domains)[:, None])
+    order = np.random.default_rng(seed).permutation(n_domains)
+    return [np.sort(order[i::max_folds]) for i in range(max_folds)]
+
+
+def _fold_notes(labels: Array, domains: Array, names: Array, deal: list[Array]) -> list[str]:
+    """Refuse folds that cannot be trained, and say what limits the others."""
+    notes, most_rows, unseen = [], 0, []
+    for held_out in deal:
+        train = labels[~np.isin(domains, held_out)]
+        known = np.unique(train)
+        if len(known) < 2:
+            raise ValueError(
+                f"Holding out {names[held_out].tolist()} leaves one class to train on. Each "
+                "fold's source domains need two."
+            )
+        most_rows = max(most_rows, len(train))
+        unseen += names[np.unique(domains[~np.isin(labels, known)])].tolist()
+    if len(deal) < len(names):
+        notes.append(
+            f"The domains were dealt into {len(deal)} folds. Those in one fold share a model, so "
+            "the intervals may be too narrow."
+        )
+    if len(names) - max(map(len, deal)) == 1:
+        notes.append(
+            "A fold has one source domain, so no method can learn there how domains differ, and "
+            "the SVM is tuned on held-out rows instead."
+        )
+    if unseen:
+        notes.append(f"Domains {unseen} hold a class that their fold's training rows lack.")
+    if most_rows > BASELINE_ROWS:
+        notes.append(
+            f"The baselines were trained on a random {BASELINE_ROWS:,} of up to {most_rows:,} "
+            "rows, so a gain over them may come from the extra rows alone."
+        )
+    return notes
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    scoring: Any = None,
+    max_folds: int | None = None,
+    preprocessor: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+    random_state: int = 0,
+) -> Comparison:
+    """Score classifiers on domains they never saw, beside a pooled 1-NN and a tuned pooled SVM.
+
+    Each domain is held out in turn and predicted as one batch. An estimator that tunes itself sees
+    only the fold's source domains, so the evaluation is nested. Above 10,000 training rows the
+    baselines train on a sample of that size, and the result says so.
+
+    Parameters
+    ----------
+    estimators : dict of str to classifier
+        Any scikit-learn classifiers, pipelines and searches included. They are cloned, and each
+        part that takes domain ids gets them, with metadata routing on or off.
+    X : array-like, sparse matrix or DataFrame of shape (n, d)
+        The rows of all domains. Text and NaN need a `preprocessor`.
+    y : array-like of shape (n,)
+        Their classes.
+    groups : array-like of shape (n,)
+        Their domain ids; at least two distinct ones.
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name; accuracy by default.
+    max_folds : int, optional
+        With more domains than this, deal whole domains into this many folds.
+    preprocessor : transformer, optional
+        Fitted on each fold's training rows, in front of every method and both baselines.
+    n_jobs : int, optional
+        Worker processes, which share the cores' threads. None runs one fit at a time.
+    progress : bool
+        Show a progress bar.
+    random_state : int
+        Seeds the dealing of domains and the baselines' samples.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from kerneldg import MDA, compare, datasets
+    >>> result = compare({"MDA": MDA()}, *datasets.make_synthetic(random_state=0))
+    >>> result.methods
+    ('MDA', 'pooled 1-NN', 'pooled SVM')
+    """
+    _check_estimators(estimators, preprocessor)
+    scorer, score_name = _read_scoring(scoring)
+    check_number("max_folds", max_folds, 2, integer=True, also=[None])
+    check_number("random_state", random_state, integer=True)
+    check_choice("progress", progress, (False, True))
+    threads_from(n_jobs)
+    if is_sparse(X):
+        X = X.tocsr()
+    elif not hasattr(X, "shape"):
+        X = np.asarray(X, None if preprocessor is None else object)
+    if preprocessor is None:
+        _check_for_baselines(X, "X")
+    if not X.shape or not X.shape[0]:
+        raise ValueError(f"X has no rows; got shape {X.shape}.")
+    classes, labels = encode_classes(as_ids(y, "y", X.shape[0]))
+    require_two_classes(classes)
+    ids = as_ids(groups, "groups", X.shape[0])
+    names, domains = encode(ids, "groups")
+    if len(names) < 2:
+        raise ValueError(
+            "groups has one domain, so none can be held out. For held-out rows of one domain, use "
+            "sklearn.model_selection.cross_validate."
+        )
+    deal = _deal(len(names), max_folds, random_state)
+    notes = _fold_notes(labels, domains, names, deal)
+
+    methods = {
+        **estimators,
+        NEAREST: PooledNearest(BASELINE_ROWS, random_state),
+        SVM: PooledSVM(BASELINE_ROWS, random_state, scorer),
+    }
+    folds = (_make_fold(X, classes[labels], ids, domains, out, preprocessor) for out in deal)
+    tasks = (
+        delayed(fit_and_score)(*pair, fold, scorer) for fold in folds for pair in methods.items()
+    )
+    scores, fit_times = np.empty((len(methods), len(names))), np.empty((len(methods), len(deal)))
+    problems: dict[int, str] = {}
+    with progress_bar(fit_times.size, "compare", progress) as advance:
+        for task, result in enumerate(Parallel(n_jobs, return_as="generator")(tasks)):
+            fold, method = divmod(task, len(methods))
+            scores[method, deal[fold]], fit_times[method, fold] = result.scores, result.fit_time
+            for domain, problem in zip(deal[fold], result.problems, strict=True):
+                if problem is not None:
+                    problems.setdefault(domain, f"{list(methods)[method]} has no score: {problem}")
+            advance()
+    if len(problems) == len(names):
+        raise ValueError(f"No domain has a score from every method. On the first, {problems[0]}")
+    for domain, problem in sorted(problems.items()):
+        notes.append(f"Domain {names[domain]} is left out of every summary, as {problem}")
+    return Comparison(
+        tuple(methods), names, scores, fit_times, score_name, (NEAREST, SVM), tuple(notes)
+    )
