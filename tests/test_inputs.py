@@ -14,12 +14,18 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, 
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+import kerneldg as kdg
 from kerneldg import MDA, DomainWarning, reference
 
 CLASSIFIERS = [
     pytest.param(MDA, id="MDA"),
     pytest.param(partial(MDA, head="1nn"), id="MDA-1nn"),
     pytest.param(partial(MDA, formulation="paper"), id="MDA-paper"),
+    pytest.param(kdg.KFD, id="KFD"),
+    pytest.param(kdg.CIDG, id="CIDG"),
+    pytest.param(kdg.SCA, id="SCA"),
+    pytest.param(kdg.DICA, id="DICA"),
+    pytest.param(partial(kdg.StationaryCA, target="classes"), id="StationaryCA"),
 ]
 
 CENTRES = np.array([[0.0, 0, 0], [6, 0, 0], [0, 6, 0]])

@@ -11,6 +11,7 @@ from sklearn.model_selection import (
     StratifiedKFold,
     cross_validate,
 )
+from sklearn.neighbors import KNeighborsClassifier
 
 import kerneldg as kdg
 from helpers import sites
@@ -136,7 +137,9 @@ def test_a_domain_where_the_score_is_undefined_is_left_out():
     with pytest.warns(kdg.DomainWarning, match="undefined on 1 of 3"):
         search.fit(X, binary, domain)
     scores = [
-        get_scorer("roc_auc")(MDA(alpha=9, gamma=1).fit(X[~t], binary[~t], domain[~t]), X[t], binary[t])
+        get_scorer("roc_auc")(
+            MDA(alpha=9, gamma=1).fit(X[~t], binary[~t], domain[~t]), X[t], binary[t]
+        )
         for t in (domain == 0, domain == 1)
     ]
     assert_allclose(search.best_score_, np.mean(scores))
@@ -173,3 +176,32 @@ def test_a_noisy_lead_loses_to_the_default_and_a_steady_one_wins():
 def test_bad_parameters_are_named(search, message):
     with pytest.raises(ValueError, match=message):
         search.fit(X, y, domain)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (kdg.KFD(), {"mu": [0.1, 1]}),
+        (kdg.CIDG(head="1nn"), {"alpha": [1, 1e3], "gamma": [0, 10]}),
+        (kdg.SCA(), {"beta": [0.1, 1], "delta": [0, 100], "n_components": [None, 2, 0.99]}),
+        (kdg.DICA(), {"ridge": [0.1, 1], "epsilon": [1e-3, 1], "symmetric": [False, True]}),
+        (kdg.DICA(3, target="continuous"), {"ridge": [0.1, 1], "head": ["gaussian", "1nn"]}),
+        (kdg.StationaryCA(target="classes"), {"ridge": [1e-3, 1]}),
+    ],
+)
+def test_every_projection_method_searches_to_the_scores_of_separate_fits(estimator, grid):
+    target = np.sin(X[:, 0]) + X[:, 1] if estimator._target == "continuous" else y
+    ours = ProjectionCV(estimator, grid, cv=LeaveOneGroupOut()).fit(X, target, domain)
+    peer = GridSearchCV(estimator, grid, cv=LeaveOneGroupOut())
+    peer.fit(X, target, groups=domain, sample_domain=domain)
+    assert_allclose(ours.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"])
+
+
+def test_a_plain_transformer_is_scored_by_the_nearest_neighbour():
+    search = ProjectionCV(kdg.UDICA(3), {"delta": [100]}, cv=LeaveOneGroupOut()).fit(X, y, domain)
+    seen = domain != 0
+    model = kdg.UDICA(3, delta=100).fit(X[seen], groups=domain[seen])
+    nearest = KNeighborsClassifier(1).fit(model.transform(X[seen]), y[seen])
+    expected = nearest.score(model.transform(X[~seen]), y[~seen])
+    assert_allclose(search.cv_results_["split0_test_score"], expected)
+    assert not hasattr(search, "predict")

@@ -20,6 +20,14 @@ ESTIMATORS = [
     kdg.MDA(head="1nn", formulation="paper"),
     kdg.MDA(kernel="precomputed"),
     kdg.MDACV(alphas=[10, 100], gammas=[1], bandwidth_scales=[1], cv=2),
+    kdg.KFD(),
+    kdg.CIDG(),
+    kdg.SCA(),
+    kdg.UDICA(),
+    kdg.DICA(),
+    kdg.DICA(target="continuous"),
+    kdg.StationaryCA(),
+    kdg.StationaryCA(target="classes"),
 ]
 
 

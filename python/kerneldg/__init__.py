@@ -11,8 +11,17 @@ if TYPE_CHECKING:
     from ._arrays import ScatterMatrices, center_gram, gram, median_bandwidth, scatter_matrices
     from ._checks import DomainWarning
     from ._config import show_config
+    from ._estimators.ccsa import CCSA
+    from ._estimators.cidg import CIDG
+    from ._estimators.dica import DICA, UDICA
     from ._estimators.domain_scaler import DomainScaler
+    from ._estimators.exemplar_svm import LowRankExemplarSVM
+    from ._estimators.kfd import KFD
+    from ._estimators.marginal_transfer import MarginalTransferClassifier
     from ._estimators.mda import MDA
+    from ._estimators.multiple_kernel import MultipleKernelClassifier
+    from ._estimators.sca import SCA
+    from ._estimators.stationary import StationaryCA
     from ._evaluation.bounds import risk_bounds
     from ._evaluation.compare import compare
     from ._evaluation.comparison import Comparison
@@ -28,13 +37,23 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "CCSA",
+    "CIDG",
+    "DICA",
+    "KFD",
     "MDA",
     "MDACV",
+    "SCA",
+    "UDICA",
     "Comparison",
     "DomainScaler",
     "DomainWarning",
+    "LowRankExemplarSVM",
+    "MarginalTransferClassifier",
+    "MultipleKernelClassifier",
     "ProjectionCV",
     "ScatterMatrices",
+    "StationaryCA",
     "center_gram",
     "compare",
     "count_table",
@@ -56,8 +75,17 @@ _HOMES = {
     "._arrays": ("ScatterMatrices", "center_gram", "gram", "median_bandwidth", "scatter_matrices"),
     "._checks": ("DomainWarning",),
     "._config": ("show_config",),
+    "._estimators.ccsa": ("CCSA",),
+    "._estimators.cidg": ("CIDG",),
+    "._estimators.dica": ("DICA", "UDICA"),
     "._estimators.domain_scaler": ("DomainScaler",),
+    "._estimators.exemplar_svm": ("LowRankExemplarSVM",),
+    "._estimators.kfd": ("KFD",),
+    "._estimators.marginal_transfer": ("MarginalTransferClassifier",),
     "._estimators.mda": ("MDA",),
+    "._estimators.multiple_kernel": ("MultipleKernelClassifier",),
+    "._estimators.sca": ("SCA",),
+    "._estimators.stationary": ("StationaryCA",),
     "._evaluation.bounds": ("risk_bounds",),
     "._evaluation.compare": ("compare",),
     "._evaluation.comparison": ("Comparison",),

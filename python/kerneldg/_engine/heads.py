@@ -1,4 +1,4 @@
-"""Classifiers on the projected features. They work with class codes."""
+"""Predictors on the projected features. Classifiers work with class codes."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from scipy.special import softmax
 from .. import _native
 from .._typing import Array
 from .problem import Solution
-from .terms import POOLED_WITHIN, pooled_class_means
+from .terms import POOLED_WITHIN, TOTAL, pooled_class_means
 
 # The least within-class variance, as a share of a feature's whole variance. Without it, classes
 # with no spread would have no covariance to invert.
@@ -55,7 +55,7 @@ class NearestHead:
     """The label of the nearest training row."""
 
     features: Array  # (n, q)
-    labels: Array  # (n,)
+    labels: Array  # (n,), class codes or continuous values
     n_classes: int
 
     def predict(self, Z: Array, threads: int = 0) -> Array:
@@ -66,4 +66,25 @@ class NearestHead:
         return np.asarray(chosen == np.arange(self.n_classes), np.float64)
 
 
-Head = LinearHead | NearestHead
+@dataclass(frozen=True, eq=False)
+class LeastSquaresHead:
+    """Predicts a continuous target as ``Z @ weights + mean``."""
+
+    weights: Array  # (q,)
+    mean: float
+
+    def predict(self, Z: Array, threads: int = 0) -> Array:
+        return np.asarray(Z @ self.weights + self.mean)
+
+
+def least_squares_head(solution: Solution) -> LeastSquaresHead:
+    space, vectors = solution.space, solution.vectors
+    assert space.response is not None
+    gram = vectors.T @ space.scatter(TOTAL) @ vectors
+    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    inverse = scipy.linalg.pinvh(gram / np.outer(scale, scale), rtol=_VARIANCE_FLOOR)
+    weights = inverse @ (space.response.on_features[-1] @ vectors / scale) / scale
+    return LeastSquaresHead(weights, float(space.response.mean))
+
+
+Head = LinearHead | NearestHead | LeastSquaresHead

@@ -7,7 +7,9 @@ Ctrl-C finishes on its private arrays while the caller goes on.
 """
 
 import ctypes
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -104,23 +106,41 @@ def _leading_pairs(a: Array, b: Array, count: int) -> tuple[Array, Array]:
     return values[:count], vectors
 
 
-def generalized_eigh(a: Array, b: Array, count: int) -> tuple[Array, Array]:
-    """The `count` leading solutions of ``a v = g b v``, descending, with ``v' b v = 1``.
+def _jittered(b: Array) -> Iterator[Array]:
+    """Yield b, then b with its diagonal raised in place by more and more.
 
-    b is positive definite in exact arithmetic. Where extreme weights let rounding spoil that, its
-    diagonal is raised in place, by as little as will do.
+    It is positive definite in exact arithmetic, but extreme weights let rounding spoil that.
     """
-    diagonal = b.diagonal().copy()
-    if np.isfinite(diagonal).all() and np.isfinite(a.diagonal()).all():
-        for jitter in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
+    diagonal = np.abs(b.diagonal())
+    if np.isfinite(diagonal).all():
+        yield b
+        for jitter in (1e-14, 1e-12, 1e-10, 1e-8):
+            np.fill_diagonal(b, diagonal + jitter * diagonal)
+            yield b
+        for jitter in (1e-14, 1e-11, 1e-8):
             np.fill_diagonal(b, diagonal + jitter * (diagonal.max() or 1.0))
-            try:
-                values, vectors = _leading_pairs(a, b, min(count, len(a)))
-            except np.linalg.LinAlgError:
-                continue
+            yield b
+
+
+_ILL_CONDITIONED = (
+    "The eigenproblem is too ill-conditioned to solve. Scale the columns of X, or use less "
+    "extreme weights."
+)
+
+
+def solve_positive(b: Array, right: Array) -> Array:
+    """``b^-1 right`` for a positive definite b."""
+    for attempt in _jittered(b):
+        if cholesky_in_place(factor := attempt.copy()):
+            return cholesky_solve(factor, right)
+    raise ValueError(_ILL_CONDITIONED)
+
+
+def generalized_eigh(a: Array, b: Array, count: int) -> tuple[Array, Array]:
+    """The `count` leading solutions of ``a v = g b v``, descending, with ``v' b v = 1``."""
+    for attempt in _jittered(b) if np.isfinite(a.diagonal()).all() else ():
+        with suppress(np.linalg.LinAlgError):
+            values, vectors = _leading_pairs(a, attempt, min(count, len(a)))
             if np.isfinite(values).all() and np.isfinite(vectors).all():
                 return values[::-1], vectors[:, ::-1]
-    raise ValueError(
-        "The eigenproblem is too ill-conditioned to solve. Scale the columns of X, or use less "
-        "extreme weights."
-    )
+    raise ValueError(_ILL_CONDITIONED)

@@ -8,10 +8,9 @@ import numpy as np
 from .. import _native
 from .._typing import Array
 from . import terms
-from .cells import Cells, group_sums
 from .lapack import generalized_eigh
-from .problem import Problem, Solution, Term, count_components, scale_and_orient
-from .space import space_of_rows
+from .problem import Problem, Skewed, Solution, Term, count_components, scale_and_orient
+from .space import RowSummary
 from .training import KernelSpec, Training, require_square_matrices, training_kernel
 
 
@@ -24,13 +23,14 @@ class LiteralSolver:
         self.kernel, self.rows, K = training_kernel(
             replace(spec, centered=False), training.X, threads
         )
-        self.cells, self._cell_of_row = Cells.of(labels, domains)
+        G, F, P, Q = _native.scatter_matrices(K, labels, domains, threads)
+        raw = RowSummary(training, np.empty(0))
+        self.cells = raw.cells
         # With only eps beneath them, directions beyond the numerator's rank can look like signal.
-        means = group_sums(K, self._cell_of_row, len(self.cells)) / self.cells.count[:, np.newaxis]
+        means = raw.cell_sums(K) / self.cells.count[:, np.newaxis]
         u = terms.class_representations(self.cells, means)
         noise = 1e-14 * float(np.linalg.norm(u))
         self._rank = max(1, int(np.linalg.matrix_rank(u[1:] - u[0], tol=noise)))
-        G, F, P, Q = _native.scatter_matrices(K, labels, domains, threads)
         Q *= len(K)
         self._matrices = {
             terms.DOMAIN_DISCREPANCY: G,
@@ -39,7 +39,7 @@ class LiteralSolver:
             terms.MULTIDOMAIN_WITHIN: Q,
         }
         self._K, self._eps = K, eps
-        self._raw_means = _native.center_gram(K, threads)
+        self._summary = RowSummary(training, _native.center_gram(K, threads))
 
     def _add(self, total: Array, weights: Mapping[Term, float]) -> Array:
         for term, weight in weights.items():
@@ -47,6 +47,7 @@ class LiteralSolver:
         return total
 
     def solve(self, problem: Problem, n_components: float | None) -> Solution:
+        assert not isinstance(problem.numerator, Skewed)
         numerator = self._add(np.zeros_like(self._K), problem.numerator)
         denominator = self._add(problem.norm * self._K, problem.denominator)
         np.fill_diagonal(denominator, denominator.diagonal() + self._eps)
@@ -55,7 +56,6 @@ class LiteralSolver:
         eigenvalues, B = np.maximum(eigenvalues[:q], 0), B[:, :q]
 
         weights, Z = B - B.mean(axis=0), self._K @ B  # centring a new row's kernel centres B
-        offset = self._raw_means @ weights
-        space = space_of_rows(self.cells, self._cell_of_row, weights, offset, Z, B.T @ Z)
-        vectors = scale_and_orient(np.eye(q), eigenvalues, Z)
+        space = self._summary.space(weights, Z, B.T @ Z)
+        vectors = scale_and_orient(np.eye(q), eigenvalues, Z, problem.whiten)
         return Solution(space, vectors, eigenvalues, B @ vectors)

@@ -7,6 +7,8 @@ import numpy as np
 
 from .._typing import Array
 from .cells import Cells, group_sums
+from .response import Response, ResponseMap
+from .training import Training
 
 if TYPE_CHECKING:
     from .problem import Term
@@ -14,10 +16,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """r directions, each a weighted sum of the L basis rows in feature space.
+    """r directions in feature space: sums of the training rows, with orthonormal weights Y.
 
-    A row x has the coordinates ``k(x, basis rows) @ weights - offset``. They sum to zero over
-    the training rows.
+    A row x has the coordinates ``k(x, basis rows) @ weights - offset``. On the training rows
+    these are KY, with K centred.
     """
 
     cells: Cells
@@ -26,7 +28,10 @@ class Space:
     at_basis: Array  # (L, r), the coordinates of the basis rows
     means: Array  # (k, r), the mean coordinates in each cell
     spread: Array  # (r, r), the labelled rows' scatter about their cells' means
-    norm: Array  # (r, r), the directions' inner products: B'KB
+    unlabelled_spread: Array | float  # the same for the other rows
+    norm: Array  # (r, r), Y'KY
+    loads: Array  # (k, r), the sum of Y over each cell
+    response: Response | None  # of continuous targets
     _scatters: dict["Term", Array] = field(default_factory=dict, init=False, repr=False)
 
     def scatter(self, term: "Term") -> Array:
@@ -36,11 +41,37 @@ class Space:
         return self._scatters[term]
 
 
-def space_of_rows(
-    cells: Cells, cell_of_row: Array, weights: Array, offset: Array, Z: Array, norm: Array
-) -> Space:
-    """Summarise Z (n x r), the coordinates of training rows that are also the basis rows."""
-    means = group_sums(Z, cell_of_row, len(cells)) / cells.count[:, np.newaxis]
-    # From residuals: total minus between-cell scatter would cancel when the fit is tight.
-    residuals = Z - means[cell_of_row]
-    return Space(cells, weights, offset, Z, means, residuals.T @ residuals, norm)
+class RowSummary:
+    """Makes spaces where the training rows are the basis rows."""
+
+    def __init__(self, training: Training, raw_means: Array) -> None:
+        """`raw_means` are the row means that K had before centring."""
+        self.cells, self.cell_of_row = Cells.of(training.labels, training.domains)
+        self.raw_means = raw_means
+        self.targets, self._mean = None, 0.0
+        if training.values is not None:
+            targets = ResponseMap.of(training.values)(training.values)
+            self.targets, self._mean = targets - targets.mean(axis=0), training.values.mean()
+
+    def cell_sums(self, values: Array) -> Array:
+        return group_sums(values, self.cell_of_row, len(self.cells))
+
+    def space(self, Y: Array, KY: Array, norm: Array) -> Space:
+        means = self.cell_sums(KY) / self.cells.count[:, np.newaxis]
+        # From residuals: total minus between-cell scatter would cancel when the fit is tight.
+        residuals = KY - means[self.cell_of_row]
+        labelled = self.cells.is_labelled[self.cell_of_row]
+        known, rest = residuals if labelled.all() else residuals[labelled], residuals[~labelled]
+        T = self.targets
+        return Space(
+            cells=self.cells,
+            weights=Y,
+            offset=self.raw_means @ Y,
+            at_basis=KY,
+            means=means,
+            spread=known.T @ known,
+            unlabelled_spread=rest.T @ rest if len(rest) else 0.0,
+            norm=norm,
+            loads=self.cell_sums(Y),
+            response=None if T is None else Response(T.T @ T, T.T @ KY, T.T @ Y, self._mean),
+        )

@@ -6,7 +6,7 @@ n is the number of rows, c of classes; m_j domains hold class j.
 import numpy as np
 
 from .._typing import Array
-from .cells import Cells, group_means
+from .cells import Cells, group_means, group_sums
 from .problem import Term
 from .space import Space
 
@@ -70,8 +70,43 @@ def _pooled_within(space: Space) -> Array:
     return np.asarray(space.spread + _outer(deviations, cells.count))
 
 
+def _pooled_between(space: Space) -> Array:
+    means, counts = pooled_class_means(space), space.cells.class_count
+    return _outer(means - counts @ means / counts.sum(), counts)
+
+
+def _total(space: Space) -> Array:
+    between = _outer(space.means, space.cells.count)
+    return np.asarray(space.spread + space.unlabelled_spread + between)
+
+
+def _domain_scatter(space: Space) -> Array:
+    cells = space.cells
+    means = group_means(space.means, cells.domain, cells.n_domains, cells.count)
+    return _outer(means - means.mean(axis=0), 1 / cells.n_domains)
+
+
+def _conditional_scatter(space: Space) -> Array:
+    cells, means = _labelled(space)
+    return _outer(_from_class_center(cells, means), 1 / cells.n_domains)
+
+
+def _prior_normalized_scatter(space: Space) -> Array:
+    cells, means = _labelled(space)
+    sums = group_sums(_from_class_center(cells, means), cells.domain, cells.n_domains)
+    return _outer(sums / cells.n_classes, 1 / cells.n_domains)
+
+
 DOMAIN_DISCREPANCY = Term(_domain_discrepancy)  # G, equation 8
 CLASS_DISCREPANCY = Term(_class_discrepancy)  # F, equation 10
 MULTIDOMAIN_BETWEEN = Term(_multidomain_between)  # P, equation 11
 MULTIDOMAIN_WITHIN = Term(_multidomain_within, spreads=True)  # n times Q, equation 12
-POOLED_WITHIN = Term(_pooled_within, spreads=True)  # Fisher's within-class scatter, a sum over rows
+
+# These three are sums over rows, whatever their domain.
+POOLED_WITHIN = Term(_pooled_within, spreads=True)
+POOLED_BETWEEN = Term(_pooled_between)
+TOTAL = Term(_total, spreads=True)  # K^2
+
+DOMAIN_SCATTER = Term(_domain_scatter)  # of the domains' means; its trace is their variance
+CONDITIONAL_SCATTER = Term(_conditional_scatter)  # of each class's means across domains
+PRIOR_NORMALIZED_SCATTER = Term(_prior_normalized_scatter)  # of the domains, with equal priors

@@ -19,6 +19,12 @@ class Training:
     X: Rows  # (n, d), or (n, n) for a precomputed kernel
     labels: Array  # (n,), or UNLABELLED
     domains: Array  # (n,)
+    values: Array | None = None  # (n,), a continuous target; every label is then 0
+
+    @property
+    def answers(self) -> Array:
+        """What a model is to predict."""
+        return self.labels if self.values is None else self.values
 
     def subset(self, rows: Array, *, pairwise: bool) -> tuple["Training", Array]:
         """These rows with their codes renumbered, and the old code of each remaining class."""
@@ -26,9 +32,9 @@ class Training:
         classes = np.unique(labels[labels != UNLABELLED])
         labels = np.where(labels == UNLABELLED, UNLABELLED, np.searchsorted(classes, labels))
         domains = np.unique(self.domains[rows], return_inverse=True)[1]
-        return Training(
-            self.X[rows][:, rows] if pairwise else self.X[rows], labels, domains
-        ), classes
+        X = self.X[rows][:, rows] if pairwise else self.X[rows]
+        values = None if self.values is None else self.values[rows]
+        return Training(X, labels, domains, values), classes
 
 
 @dataclass(frozen=True)

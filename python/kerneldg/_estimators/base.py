@@ -7,23 +7,24 @@ from typing import Any, Protocol, Self
 import numpy as np
 from sklearn.base import (
     BaseEstimator,
-    ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils.metaestimators import available_if
 
 from .. import _native
 from .._checks import check_choice, check_kernel, check_number, warn
-from .._engine.cells import Cells
+from .._engine.cells import UNLABELLED, Cells
 from .._engine.exact import ExactSolver
-from .._engine.heads import Head, LinearHead, NearestHead, gaussian_head
+from .._engine.heads import Head, NearestHead
 from .._engine.problem import Problem, Solution
 from .._engine.projection import Projection
 from .._engine.threads import blas_threads
 from .._engine.training import KernelSpec, Training
 from .._typing import Array
-from .validation import FitInput, UsesDomains, all_or_nothing, read_fit_input, read_rows
+from .validation import FitInput, Target, UsesDomains, all_or_nothing, read_fit_input, read_rows
+
+# Where the numerator has full rank, n_components=None keeps this many, or c - 1 if that is more.
+DEFAULT_COMPONENTS = 10
 
 
 class Solver(Protocol):
@@ -47,6 +48,14 @@ class KernelProjection(
     coef0: float
     target_centering: str
     n_jobs: int | None
+
+    # Whether unlabelled target rows take part in the fit.
+    _uses_unlabelled = False
+    _needs_ids = True
+
+    @property
+    def _target(self) -> Target:
+        return None
 
     def _check_weights(self) -> None:
         """Refuse bad values of the method's own parameters."""
@@ -86,14 +95,18 @@ class KernelProjection(
         """Estimators with equal keys can share a solver."""
         return self._kernel_spec()
 
-    def _effective_params(self, n_rows: int) -> dict[str, Any]:
-        """The parameters, with numbers in place of "auto"."""
-        return dict(self.get_params())
+    def _automatic(self, n_rows: int) -> dict[str, float]:
+        """What each parameter that may be "auto" then stands for."""
+        return {}
+
+    def _weight(self, name: str, n_rows: int) -> float:
+        value = getattr(self, name)
+        return self._automatic(n_rows)[name] if isinstance(value, str) else float(value)
 
     def _solver(self, training: Training) -> Solver:
         return ExactSolver(self._kernel_spec(), training, self._threads)
 
-    def fit(self, X: Any, y: Any, groups: Any = None, *, sample_domain: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, *, sample_domain: Any = None) -> Self:
         """Learn the projection. If this fails, an earlier fit stays as it was.
 
         Parameters
@@ -101,7 +114,7 @@ class KernelProjection(
         X : array-like or sparse matrix of shape (n, d)
             The rows of all source domains, or their (n, n) kernel if it is precomputed.
         y : array-like of shape (n,)
-            Their labels.
+            Their labels or values. Unsupervised methods ignore it.
         groups : array-like of shape (n,), optional
             Their domain ids, of any sortable type.
         sample_domain : array-like of shape (n,), optional
@@ -115,21 +128,35 @@ class KernelProjection(
         """
         with all_or_nothing(self):
             self._check_params()
-            self._fit(self._read(X, y, groups, sample_domain))
+            self._fit(self._read(X, y, groups, sample_domain, self._target))
         return self
 
-    def _read(self, X: Any, y: Any, groups: Any, sample_domain: Any) -> FitInput:
-        return read_fit_input(self, X, y, groups, sample_domain, pairwise=self._pairwise)
+    def _read(self, X: Any, y: Any, groups: Any, sample_domain: Any, target: Target) -> FitInput:
+        options = {
+            "pairwise": self._pairwise,
+            "uses_unlabelled": self._uses_unlabelled,
+            "needs_ids": self._needs_ids,
+        }
+        return read_fit_input(self, X, y, groups, sample_domain, target=target, **options)
+
+    def _components(self, problem: Problem, cells: Cells) -> float | None:
+        if self.n_components is None and problem.has_full_rank:
+            return max(DEFAULT_COMPONENTS, cells.n_classes - 1 if self._target else 0)
+        return self.n_components
 
     def _fit(self, given: FitInput) -> None:
         training = given.training
         with blas_threads(self._threads, len(training.labels)):
             solver = self._solver(training)
-            solution = solver.solve(self._problem(solver.cells), self.n_components)
-        self.classes_, self.domains_ = given.classes, given.domains
+            problem = self._problem(solver.cells)
+            solution = solver.solve(problem, self._components(problem, solver.cells))
+        self.domains_ = given.domains
         with blas_threads(self._threads, len(solution.vectors)):
             self._adopt(solver, solution, given.kept)
-            self._head_ = self._make_head(solution, training)
+            if self._target is not None:
+                self._head_ = self._make_head(solution, training)
+        if self._target == "classes":
+            self.classes_ = given.classes
 
     def _adopt(self, solver: Solver, solution: Solution, kept: Array | None) -> None:
         kernel, q = solver.kernel, len(solution.eigenvalues)
@@ -144,12 +171,16 @@ class KernelProjection(
         self._projection_ = Projection(kernel, solver.rows, weights, offset)
         self.eigenvalues_, self.n_components_ = solution.eigenvalues, q
         self.cell_counts_ = solver.cells.table
+        whiten = self._problem(solver.cells).whiten
         norms = (solution.vectors * (solution.space.norm @ solution.vectors)).sum(axis=0)
-        self._distortion_ = norms * solution.eigenvalues  # diag(B'KB)
+        self._distortion_ = norms * (solution.eigenvalues if whiten else 1)  # diag(B'KB)
         self.bandwidth_ = None if kernel.name in ("linear", "precomputed") else kernel.bandwidth
 
-    def _make_head(self, solution: Solution, training: Training) -> Any:
-        """What comes after the projection; a plain transformer has nothing."""
+    def _make_head(self, solution: Solution, training: Training) -> Head:
+        """The nearest labelled training row. A search scores plain transformers with it too."""
+        known = training.labels != UNLABELLED
+        features = (solution.space.at_basis @ solution.vectors)[known]
+        return NearestHead(features, training.answers[known], solution.space.cells.n_classes)
 
     @property
     def _n_features_out(self) -> int:
@@ -191,42 +222,3 @@ class KernelProjection(
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self._pairwise
         return tags
-
-
-class ProjectionClassifier(ClassifierMixin, KernelProjection):
-    """A projection with a classifier on its features."""
-
-    head: str
-    _head_: Head
-
-    def _check_params(self) -> None:
-        super()._check_params()
-        check_choice("head", self.head, ("gaussian", "1nn"))
-
-    def _make_head(self, solution: Solution, training: Training) -> Head:
-        if self.head == "gaussian":
-            return gaussian_head(solution)
-        features = solution.space.at_basis @ solution.vectors
-        return NearestHead(features, training.labels, solution.space.cells.n_classes)
-
-    def predict(self, X: Any) -> Array:
-        """Return the class of each row, an array of shape (n_new,)."""
-        return self._map_features(X, lambda Z: self.classes_[self._head_.predict(Z, self._threads)])
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return probabilities of shape (n_new, n_classes), in the order of `classes_`.
-
-        The 1-NN head gives only 0 and 1.
-        """
-        return self._map_features(X, lambda Z: self._head_.predict_proba(Z, self._threads))
-
-    @available_if(lambda self: self.head == "gaussian")  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Array:
-        """Return the Gaussian head's score for each class; for two classes, the log odds."""
-
-        def decide(Z: Array) -> Array:
-            assert isinstance(self._head_, LinearHead)
-            scores = self._head_.scores(Z)
-            return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-        return self._map_features(X, decide)

@@ -1,7 +1,6 @@
 """Multidomain Discriminant Analysis (Hu, Zhang, Chen and Chan, UAI 2019)."""
 
 from collections.abc import Hashable
-from typing import Any
 
 from .._checks import check_choice, check_number
 from .._engine import terms
@@ -9,14 +8,15 @@ from .._engine.cells import Cells
 from .._engine.literal import LiteralSolver
 from .._engine.problem import Problem
 from .._engine.training import Training
-from .base import ProjectionClassifier, Solver
+from .base import Solver
+from .supervised import SupervisedProjection
 
 # Twice the rows beat once and four times on held-out domains of seven real sets.
 ALPHA_PER_ROW = 2.0
 GAMMA_PER_ALPHA = 0.1
 
 
-class MDA(ProjectionClassifier):
+class MDA(SupervisedProjection):
     """Multidomain Discriminant Analysis: a classifier and a transformer for unseen domains.
 
     `gamma` is **not** a kernel width. It is the paper's weight on the domain term; the width is
@@ -129,18 +129,14 @@ class MDA(ProjectionClassifier):
         check_choice("formulation", self.formulation, ("centered", "paper"))
         check_number("eps", self.eps, strict=True)
 
-    def _alpha_and_gamma(self, n_rows: int) -> tuple[float, float]:
+    def _automatic(self, n_rows: int) -> dict[str, float]:
         alpha = ALPHA_PER_ROW * n_rows if isinstance(self.alpha, str) else self.alpha
-        return alpha, GAMMA_PER_ALPHA * alpha if isinstance(self.gamma, str) else self.gamma
-
-    def _effective_params(self, n_rows: int) -> dict[str, Any]:
-        alpha, gamma = self._alpha_and_gamma(n_rows)
-        return super()._effective_params(n_rows) | {"alpha": alpha, "gamma": gamma}
+        return {"alpha": alpha, "gamma": GAMMA_PER_ALPHA * alpha}
 
     def _problem(self, cells: Cells) -> Problem:
         """Equation 17."""
         n = cells.n_rows
-        alpha, gamma = self._alpha_and_gamma(n)
+        alpha, gamma = self._weight("alpha", n), self._weight("gamma", n)
         return Problem(
             {terms.CLASS_DISCREPANCY: self.beta, terms.MULTIDOMAIN_BETWEEN: 1 - self.beta},
             {terms.DOMAIN_DISCREPANCY: gamma, terms.MULTIDOMAIN_WITHIN: alpha / n},

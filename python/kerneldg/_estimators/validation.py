@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.utils.multiclass import type_of_target
@@ -97,7 +97,10 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
     kind = type_of_target(classes[:1]) if classes.dtype.kind != "f" else "binary"
     if kind == "unknown" or (classes.dtype.kind == "f" and (classes % 1).any()):
         kind = "continuous" if classes.dtype.kind == "f" else kind
-        raise ValueError(f"Unknown label type: {kind}. y must hold class labels.")
+        raise ValueError(
+            f"Unknown label type: {kind}. y must hold class labels. For a continuous y, use "
+            "DICA(target='continuous')."
+        )
     return classes, labels
 
 
@@ -130,24 +133,63 @@ class FitInput:
     n_given: int
 
     def can_learn_from(self, rows: Array) -> bool:
-        """Whether these rows hold more than one class."""
-        return bool(np.ptp(self.training.labels[rows]) > 0)
+        """Whether these rows hold more than one class or value."""
+        return bool(np.ptp(self.training.answers[rows]))
+
+
+Target = Literal["classes", "continuous"] | None
+
+
+def _continuous(y: Array) -> Array:
+    try:
+        values = y.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A continuous y must hold numbers: {error}") from None
+    if not np.isfinite(values).all():
+        raise ValueError("y contains NaN or infinity. Drop those rows or fill them in.")
+    return values
 
 
 def read_fit_input(
-    estimator: Any, X: Any, y: Any, groups: Any, sample_domain: Any, *, pairwise: bool = False
+    estimator: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    sample_domain: Any,
+    *,
+    pairwise: bool = False,
+    target: Target = "classes",
+    uses_unlabelled: bool = False,
+    needs_ids: bool = True,
 ) -> FitInput:
-    """Validate a classifier's input. Target rows are dropped, their labels unread."""
+    """Validate the arguments of `fit`.
+
+    The labels of target rows are never read, and the rows are dropped unless `uses_unlabelled`.
+    """
     X = read_rows(estimator, X, reset=True)
-    if pairwise and X.shape[0] != X.shape[1]:
+    n = X.shape[0]
+    if pairwise and X.shape[1] != n:
         raise ValueError(f"With kernel='precomputed', X must be square; got shape {X.shape}.")
-    y = read_y(estimator, y, X.shape[0])
-    ids, is_target = read_ids(estimator, X.shape[0], groups, sample_domain)
-    n_given, kept = len(y), None if is_target is None else np.flatnonzero(~is_target)
-    if kept is not None:
-        X, y, ids = X[kept][:, kept] if pairwise else X[kept], y[kept], ids[kept]
-    classes, labels = encode_classes(y)
-    require_two_classes(classes)
+    if target is not None:
+        y = read_y(estimator, y, n)
+    ids, is_target = read_ids(estimator, n, groups, sample_domain, needed=needs_ids)
+    source = slice(None) if is_target is None else np.flatnonzero(~is_target)
+
+    classes, values = np.empty(0), None
+    labels = np.broadcast_to(np.int64(UNLABELLED if target is None else 0), ids[source].shape)
+    if target == "classes":
+        classes, labels = encode_classes(y[source])
+        require_two_classes(classes)
+    elif target == "continuous":
+        values = _continuous(y[source])
+
+    kept = None
+    if not isinstance(source, slice) and uses_unlabelled:
+        labels, known = np.full(n, UNLABELLED), labels
+        labels[source] = known
+    elif not isinstance(source, slice):
+        kept, X, ids = source, X[source][:, source] if pairwise else X[source], ids[source]
     names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")
-    warn_if_confounded(labels, domains)
-    return FitInput(Training(X, labels, domains), classes, names, kept, n_given)
+    if target == "classes":
+        warn_if_confounded(labels, domains)
+    return FitInput(Training(X, labels, domains, values), classes, names, kept, n)

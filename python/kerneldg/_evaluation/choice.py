@@ -10,7 +10,7 @@ from .._typing import Array
 
 # A setting is nearly tied with the best if it trails by at most this many standard errors of
 # their paired difference over the held-out domains. docs/tuning.md has the measurement.
-NEAR_TIE = 0.5
+NEAR_TIE = 1.0
 
 # Scores that differ by less than this differ by rounding.
 _ROUNDING = 1e-12

@@ -362,7 +362,7 @@ def _measures(cells: Cells, means: Array, variances: Array) -> list[float]:
     """Equations 2 to 5 and 15, as the traces of the terms that the estimators use."""
     r = means.shape[1]
     unused, zero = np.empty((0, r)), np.zeros((r, r))
-    space = Space(cells, unused, np.zeros(r), unused, means, spread=zero, norm=zero)
+    space = Space(cells, unused, np.zeros(r), unused, means, zero, 0.0, zero, unused, None)
     domain, classes, between, within = (
         float(np.trace(term.matrix(space)))
         for term in (

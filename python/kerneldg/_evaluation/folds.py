@@ -50,7 +50,7 @@ def _default_splits(training: Training, count: int) -> Iterable[tuple[Array, Arr
     )
     # Each class is dealt out in turn, in an order that does not depend on the rows' own.
     totals = np.asarray(training.X[rows].sum(axis=1, dtype=np.float64)).ravel()
-    dealt = np.argsort(np.lexsort((totals, training.labels[rows]))) % count
+    dealt = np.argsort(np.lexsort((totals, training.answers[rows]))) % count
     return ((rows[dealt != i], rows[dealt == i]) for i in range(count))
 
 

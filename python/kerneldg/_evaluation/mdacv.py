@@ -22,8 +22,8 @@ PAPER_GRID: dict[str, list[Any]] = {
 # The default grid, in multiples of MDA's defaults. Beta is left alone: with every component kept,
 # it cannot change what the Gaussian head predicts.
 _BANDWIDTH_SCALES = (0.5, 1.0, 2.0)
-_ALPHA_FACTORS = (0.25, 1.0, 4.0, 16.0)
-_GAMMA_FACTORS = (0.0, 1.0, 4.0)
+_ALPHA_FACTORS = (0.25, 1.0, 4.0)
+_GAMMA_FACTORS = (0.0, 1.0)
 
 
 def _values(name: str, given: Any, otherwise: list[Any]) -> list[Any]:
@@ -61,7 +61,10 @@ class MDACV(Search):
         less than the noise between domains. "best" does so only among exact ties.
     refit : bool
         Whether to fit the chosen setting on all rows.
-    kernel, bandwidth, degree, coef0, head, formulation, eps, target_centering
+    kernel : str
+        As for `MDA`. "auto" is "rbf", and where the bandwidths are left to the default grid, the
+        Laplacian kernel too.
+    bandwidth, degree, coef0, head, formulation, eps, target_centering
         As for `MDA`.
     n_jobs : int or None
         The most threads in all. None uses every core.
@@ -99,7 +102,7 @@ class MDACV(Search):
         aggregate: str = "mean",
         selection: str = "cautious",
         refit: bool = True,
-        kernel: str = "rbf",
+        kernel: str = "auto",
         bandwidth: float | str = "median",
         degree: int = 3,
         coef0: float = 1.0,
@@ -134,7 +137,9 @@ class MDACV(Search):
 
     def _base(self) -> MDA:
         shared = (set(MDA._get_param_names()) & set(self._get_param_names())) - {"n_components"}
-        return MDA(**{name: getattr(self, name) for name in shared})
+        base = MDA(**{name: getattr(self, name) for name in shared})
+        base.kernel = "rbf" if self.kernel == "auto" else self.kernel
+        return base
 
     def _settings(self, given: FitInput) -> list[dict[str, Any]]:
         check_choice("grid", self.grid, ("default", "paper"))
@@ -160,4 +165,8 @@ class MDACV(Search):
             gammas = grid["gamma"] or [factor * gamma for factor in _GAMMA_FACTORS]
             rest = product([scale], [value], grid["beta"], gammas, grid["n_components"])
             settings += [dict(zip(grid, values, strict=True)) for values in rest]
+        default_widths = self.grid == "default" and self.bandwidth_scales is None
+        if self.kernel == "auto" and default_widths and self.bandwidth == "median":
+            laplacian = [{"kernel": "laplacian"} | s for s in settings if s["bandwidth_scale"] == 1]
+            return [{"kernel": "rbf"} | setting for setting in settings] + laplacian
         return settings

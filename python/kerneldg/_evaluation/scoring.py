@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, log_loss, make_scorer
 from sklearn.utils.metaestimators import available_if
 
-from .._engine.heads import Head, LinearHead
+from .._engine.heads import Head, LeastSquaresHead, LinearHead
+from .._estimators.validation import FitInput
 from .._typing import Array
 
 
@@ -22,11 +23,12 @@ class _HeadAsClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_[self.seen[self.head.predict(Z, 1)]])
 
     def predict_proba(self, Z: Array) -> Array:
+        assert not isinstance(self.head, LeastSquaresHead)
         probabilities = np.zeros((len(Z), len(self.classes_)))
         probabilities[:, self.seen] = self.head.predict_proba(Z, 1)
         return probabilities
 
-    @available_if(lambda self: isinstance(self.head, LinearHead))  # type: ignore[untyped-decorator]
+    @available_if(lambda self: isinstance(self.head, LinearHead))
     def decision_function(self, Z: Array) -> Array:
         assert isinstance(self.head, LinearHead)
         scores = np.full((len(Z), len(self.classes_)), -1e300)
@@ -34,17 +36,28 @@ class _HeadAsClassifier(ClassifierMixin, BaseEstimator):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
 
+class _HeadAsRegressor(RegressorMixin, BaseEstimator):
+    def __init__(self, head: Head) -> None:
+        self.head = head
+
+    def predict(self, Z: Array) -> Array:
+        return self.head.predict(Z, 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Scoring:
     """A scikit-learn scorer, or plain accuracy if that is None."""
 
     scorer: Any
-    classes: Array
+    classes: Array  # empty for a continuous target
 
     @staticmethod
-    def of(scoring: Any, classes: Array) -> "Scoring":
+    def of(scoring: Any, given: FitInput) -> "Scoring":
+        classes = given.classes
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer or its name; got {scoring!r}.")
+        if given.training.values is not None:
+            return Scoring(get_scorer(scoring or "r2"), classes)
         if scoring in (None, "accuracy"):
             return Scoring(None, classes)
         if scoring == "neg_log_loss":  # A held-out domain may lack a class.
@@ -65,10 +78,14 @@ class Scoring:
         """Score a head that was fitted on the classes with the codes `seen`."""
         if self.scorer is None:
             return np.count_nonzero(seen[head.predict(Z, 1)] == labels) / len(labels)
+        if not len(self.classes):
+            return self.of_estimator(_HeadAsRegressor(head), Z, labels)
         return self.of_estimator(_HeadAsClassifier(head, seen, self.classes), Z, labels)
 
     def of_estimator(self, estimator: Any, X: Any, labels: Array) -> float:
         """NaN where the score is undefined because the rows lack a class."""
+        if not len(self.classes):
+            return float(self.scorer(estimator, X, labels))
         try:
             return float(self.scorer(estimator, X, self.classes[labels]))
         except ValueError:

@@ -73,12 +73,13 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
             check_choice("refit", self.refit, (True, False))
             model = self._base()
             model._check_params()
-            given = model._read(X, y, groups, sample_domain)
+            given = model._read(X, y, groups, sample_domain, model._target or "classes")
             self._search(model, given)
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(model, name):
                     setattr(self, name, getattr(model, name))
-            self.classes_ = given.classes
+            if model._target == "classes":
+                self.classes_ = given.classes
             if self.refit:
                 model.set_params(**self.best_params_)._fit(given)
                 self.best_estimator_ = model
@@ -90,13 +91,11 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
             raise ValueError("The grid has no settings.")
         if unknown := {name for setting in settings for name in setting} - set(base.get_params()):
             raise ValueError(f"{type(base).__name__} has no parameter {min(unknown)!r}.")
-        folds, scoring = make_folds(given, self.cv), Scoring.of(self.scoring, given.classes)
+        folds, scoring = make_folds(given, self.cv), Scoring.of(self.scoring, given)
         with warnings.catch_warnings():
             # A held-out domain may lack a class; that is reported once, below.
             warnings.simplefilter("ignore", UndefinedMetricWarning)
-            warnings.filterwarnings(
-                "ignore", "y_pred contains classes|A single label|n_components="
-            )
+            warnings.filterwarnings("ignore", "y_pred contains|A single label|n_components=")
             by_fold = score_grid(
                 base,
                 settings,
@@ -115,8 +114,8 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
             )
         elif not defined.all():
             warn(
-                f"The score is undefined on {np.count_nonzero(~defined)} of {len(defined)} held-out "
-                "domains or folds, which lack a class. They are left out.",
+                f"The score is undefined on {np.count_nonzero(~defined)} of {len(defined)} "
+                "held-out domains or folds, which lack a class. They are left out.",
                 DomainWarning,
             )
         scores = scores[:, defined] if defined.any() else np.full((len(settings), 1), np.nan)
@@ -124,7 +123,8 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
         results = _results(settings, by_fold, scores)
         summary = results[f"{self.aggregate}_test_score"]
         results["rank_test_score"] = rankdata(-np.nan_to_num(summary).round(12), "min").astype(int)
-        default = base._effective_params(len(given.training.labels))
+        n = len(given.training.labels)
+        default = base.get_params() | {name: base._weight(name, n) for name in base._automatic(n)}
         distances = np.array([distance_from(default, setting) for setting in settings])
         cautious = self.selection == "cautious"
         self.best_index_ = choose(
@@ -148,22 +148,22 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
         """The chosen model's feature names."""
         return np.asarray(self._model.get_feature_names_out(input_features))
 
-    @_if_model_has("predict")  # type: ignore[untyped-decorator]
+    @_if_model_has("predict")
     def predict(self, X: Any) -> Array:
         """Predict with the chosen model."""
         return np.asarray(self._model.predict(X))
 
-    @_if_model_has("predict_proba")  # type: ignore[untyped-decorator]
+    @_if_model_has("predict_proba")
     def predict_proba(self, X: Any) -> Array:
         """The chosen model's class probabilities."""
         return np.asarray(self._model.predict_proba(X))
 
-    @_if_model_has("decision_function")  # type: ignore[untyped-decorator]
+    @_if_model_has("decision_function")
     def decision_function(self, X: Any) -> Array:
         """The chosen model's class scores."""
         return np.asarray(self._model.decision_function(X))
 
-    @_if_model_has("score")  # type: ignore[untyped-decorator]
+    @_if_model_has("score")
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the chosen model with `scoring`, as GridSearchCV does."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -184,7 +184,7 @@ class ProjectionCV(Search):
     ----------
     estimator : estimator
         One of this package's projection methods. Near-ties go to the setting nearest to its own
-        parameters.
+        parameters. A plain transformer is scored by 1-nearest neighbour on its features.
     param_grid : dict or list of dicts
         Lists of values by parameter name, as for ``GridSearchCV``.
     cv, scoring, aggregate, selection, refit, n_jobs, progress

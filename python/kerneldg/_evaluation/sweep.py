@@ -8,7 +8,6 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -63,9 +62,11 @@ class Sweep:
         for i in sorted(range(len(problems)), key=lambda i: problems[i].shift):
             alike[problems[i].key, getattr(self.estimators[i], "head", None)].append(i)
         for members in alike.values():
-            wanted = [self.estimators[i].n_components for i in members]
-            counts = [count for count in wanted if isinstance(count, Integral)]
-            most = int(max(counts)) if len(counts) == len(wanted) else None
+            wanted = [
+                self.estimators[i]._components(problems[i], self.solver.cells) for i in members
+            ]
+            counts = [int(count) for count in wanted if isinstance(count, int | np.integer)]
+            most = max(counts) if len(counts) == len(wanted) else None
             solution = self.solver.solve(problems[members[0]], most)
             by_count = defaultdict(list)
             for i, share_or_count in zip(members, wanted, strict=True):
@@ -102,7 +103,8 @@ class Sweep:
         by_space = defaultdict(list)
         for i, model in enumerate(batch):
             by_space[model.solution.space].append(i)
-        weights, offsets, recipes, width = [], [], {}, 0
+        recipes: dict[int, tuple[slice, Array]] = {}
+        weights, offsets, width = [], [], 0
         for space, members in by_space.items():
             vectors = [batch[i].solution.vectors for i in members]
             if sum(v.shape[1] for v in vectors) >= len(space.norm):  # the space is narrower
@@ -131,7 +133,7 @@ class Sweep:
         scores = np.zeros((len(batch), len(self.fold.tests)))
         for t, test in enumerate(self.fold.tests):
             for rows in np.array_split(test, 1 + self._in_chunks * (len(test) // _CHUNK_ROWS)):
-                Z, labels = joint(self._held_out(rows), first._threads), self.data.labels[rows]
+                Z, labels = joint(self._held_out(rows), first._threads), self.data.answers[rows]
                 if first.target_centering == "batch":
                     Z -= Z.mean(axis=0)
                 for i, (head, (columns, mix)) in enumerate(zip(heads, recipes, strict=True)):
@@ -140,11 +142,12 @@ class Sweep:
         return scores
 
     def _score_estimators(self, batch: list[_Model]) -> Array:
-        tests = [(self._held_out(rows), self.data.labels[rows]) for rows in self.fold.tests]
+        tests = [(self._held_out(rows), self.data.answers[rows]) for rows in self.fold.tests]
         scores = np.empty((len(batch), len(tests)))
         for i, model in enumerate(batch):
             estimator = copy.copy(self.estimators[model.settings[0]])
-            estimator.classes_ = self.scoring.classes[self.seen]
+            if len(self.scoring.classes):
+                estimator.classes_ = self.scoring.classes[self.seen]
             estimator.n_features_in_ = tests[0][0].shape[1]
             estimator._adopt(self.solver, model.solution, None)
             estimator._head_ = estimator._make_head(model.solution, self.training)
