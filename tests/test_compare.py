@@ -24,6 +24,7 @@ from sklearn.svm import SVC
 
 import kerneldg as kdg
 from helpers import sites
+from kerneldg._evaluation import baselines
 from kerneldg._evaluation import compare as module
 from kerneldg._evaluation.ids import fit_with_ids
 
@@ -49,7 +50,7 @@ def quick(monkeypatch):
     FITS.clear()
     BATCHES.clear()
     for name in ("STANDARDIZE", "WIDTHS", "COSTS"):
-        monkeypatch.setattr(module, name, getattr(module, name)[:1])
+        monkeypatch.setattr(baselines, name, getattr(baselines, name)[:1])
 
 
 def held_out(estimator, X=X, y=y, **options):
@@ -66,13 +67,13 @@ def test_scores_equal_cross_val_score(scoring):
 
 
 def test_the_svm_equals_a_grid_search_and_survives_a_column_in_large_units(monkeypatch):
-    monkeypatch.setattr(module, "COSTS", (0.1, 10.0))
+    monkeypatch.setattr(baselines, "COSTS", (0.1, 10.0))
     seen = domain != 0
     svm = SVC(gamma=1 / np.median(pdist(X[seen], "sqeuclidean")))
     search = GridSearchCV(svm, {"C": [0.1, 10]}, cv=GroupKFold(2))
     expected = search.fit(X[seen], y[seen], groups=domain[seen]).score(X[~seen], y[~seen])
     assert kdg.compare({}, X, y, domain).scores[1, 0] == expected
-    monkeypatch.setattr(module, "STANDARDIZE", (False, True))
+    monkeypatch.setattr(baselines, "STANDARDIZE", (False, True))
     noise = np.random.default_rng(1).normal(size=len(y))
     assert_array_equal(kdg.compare({}, np.c_[y, 1e4 * noise], y, domain).scores[1], 1)
 
@@ -125,7 +126,7 @@ def test_large_input_subsamples_only_the_baselines_and_says_so(monkeypatch):
     assert "random 30 of" in str(kdg.compare({"spy": Spy()}, X, y, domain))
     assert [len(fit[1]) for fit in FITS] == [(domain != s).sum() for s in range(3)]
     rare = np.r_[y[1:], 9]
-    model = module.PooledNearest(30, 0).fit(X, rare, domain)
+    model = baselines.PooledNearest(30, 0).fit(X, rare, domain)
     assert (model.model_[-1].n_samples_fit_, model.classes_.tolist()) == (30, [0, 1, 2, 9])
 
 

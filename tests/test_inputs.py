@@ -28,6 +28,8 @@ CLASSIFIERS = [
     pytest.param(partial(kdg.StationaryCA, target="classes"), id="StationaryCA"),
 ]
 
+IGNORES_IDS = (kdg.KFD,)
+
 CENTRES = np.array([[0.0, 0, 0], [6, 0, 0], [0, 6, 0]])
 
 
@@ -93,6 +95,10 @@ def test_one_domain_has_no_domain_term(make):
 
 
 def test_no_ids_means_one_domain_and_a_warning(make):
+    if isinstance(make(), IGNORES_IDS):  # It has no reason to warn.
+        expected = make().fit(X, Y, groups=GROUPS).predict(PROBES)
+        assert_array_equal(make().fit(X, Y).predict(PROBES), expected)
+        return
     with pytest.warns(DomainWarning, match=r"fit\(X, y, groups=ids\)") as caught:
         model = make().fit(X, Y)
     assert [warning.filename for warning in caught] == [__file__]
@@ -274,6 +280,8 @@ def test_columns_must_match_those_of_the_fit(make, columns, message):
 @pytest.mark.parametrize(("kernel", "columns", "rank"), [("rbf", 3, 2), ("linear", 1, 1)])
 def test_more_components_than_the_rank(make, kernel, columns, rank):
     model, rows = make_with(make, n_components=10, kernel=kernel), X[:, :columns]
+    if isinstance(model, kdg.SCA):
+        model.set_params(beta=1)  # any less, and its numerator has full rank
     with pytest.warns(UserWarning, match=f"more than the rank, {rank}"):
         features = model.fit_transform(rows, Y, groups=GROUPS)
     assert features.shape[1] == np.linalg.matrix_rank(features) == rank
@@ -294,7 +302,9 @@ def test_a_linear_kernel_with_more_classes_than_columns(make):
 @pytest.mark.parametrize("beta", [0.1, 0.9])
 @pytest.mark.parametrize("gamma", [1e-3, 1e6])
 def test_corners_of_the_papers_grid(make, alpha, beta, gamma):
-    model = make_with(make, alpha=alpha, beta=beta, gamma=gamma).fit(X[:, :2], Y, groups=GROUPS)
+    corner = {"alpha": alpha, "beta": beta, "gamma": gamma, "delta": gamma, "mu": 1 / alpha}
+    own = {name: value for name, value in corner.items() if name in make().get_params()}
+    model = make(**own).fit(X[:, :2], Y, groups=GROUPS)
     assert np.isfinite(model.transform(PROBES[:, :2])).all()
     assert_finds_the_classes(model, CENTRES[:, :2])
 
@@ -342,6 +352,9 @@ def test_ids_reach_the_inner_fits_of_nested_cross_validation(make, routing):
 
 def test_labels_of_target_rows_are_never_read(make):
     source = GROUPS != 2
-    expected = make().fit(X[source], Y[source], groups=GROUPS[source]).predict(PROBES)
+    if isinstance(make(), kdg.SCA):  # It uses the rows, without their labels.
+        expected = make().fit(X, Y, sample_domain=np.where(source, GROUPS, -1)).predict(PROBES)
+    else:
+        expected = make().fit(X[source], Y[source], groups=GROUPS[source]).predict(PROBES)
     model = make().fit(X, np.where(source, Y, np.nan), sample_domain=np.where(source, GROUPS, -1))
     assert_array_equal(model.predict(PROBES), expected)

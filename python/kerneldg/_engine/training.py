@@ -86,7 +86,7 @@ def training_kernel(spec: KernelSpec, X: Rows, threads: int) -> tuple[_native.Ke
     require_square_matrices(2 if spec.name == "precomputed" else 1 + 2 * d / n, n)
     rows = _native.dense(X, copy=True)
     if (rows[-1] == rows[0]).all() and (rows[0] == rows).all():
-        raise ValueError("All rows of X are identical, so there is nothing to learn from.")
+        raise ValueError(f"All rows of X are identical (n_samples={n}): there is nothing to learn.")
     kernel = spec.settle(rows, threads)
     if spec.name == "precomputed":
         _check_precomputed(rows)

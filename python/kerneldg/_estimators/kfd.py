@@ -54,4 +54,5 @@ class KFD(SupervisedProjection):
         check_number("mu", self.mu)
 
     def _problem(self, cells: Cells) -> Problem:
-        return Problem({terms.POOLED_BETWEEN: 1}, {terms.POOLED_WITHIN: 1}, norm=self.mu)
+        between, within = {terms.POOLED_BETWEEN: 1.0}, {terms.POOLED_WITHIN: 1.0}
+        return Problem(between, within, norm=self.mu, whiten=False)
