@@ -23,6 +23,7 @@ add_library(kerneldg_core STATIC
   src/dispatch.cpp
   src/gram.cpp
   src/median.cpp
+  src/moments.cpp
   src/nearest.cpp
   src/parallel.cpp
   src/product.cpp

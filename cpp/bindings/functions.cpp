@@ -100,6 +100,23 @@ void bind_matrices(py::module_& module) {
   });
 }
 
+void bind_moments(py::module_& module) {
+  module.def("add_moments", [](const Kernel& kernel, Array X, Array Y, Array shift, Array extra,
+                               Array cells, Array second, Array sums, int threads) {
+    in_precision_of(X, [&](auto zero) {
+      using T = decltype(zero);
+      const auto x = input<T>(X), y = input<T>(Y), more = input<T>(extra);
+      const T* less = input<T>(shift, y.rows);
+      const Index* codes = input<Index>(cells, x.rows);
+      const Moments moments{output<double>(second, {X, Y, shift, extra, cells}),
+                            output<double>(sums, {X, Y, shift, extra, cells, second})};
+      without_gil(threads, [&](const Run& run) {
+        add_moments(kernel, x, y, less, more, codes, moments, run);
+      });
+    });
+  });
+}
+
 }  // namespace
 
 void bind_functions(py::module_& module) {
@@ -108,6 +125,7 @@ void bind_functions(py::module_& module) {
   bind_kernels(module);
   bind_distances(module);
   bind_matrices(module);
+  bind_moments(module);
 }
 
 }  // namespace kerneldg::bindings

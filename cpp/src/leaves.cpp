@@ -1,6 +1,7 @@
 #include "leaves.hpp"
 
 #include <Eigen/Core>
+#include <cstring>
 
 // GCC keeps an array of accumulators in registers only if the loops over it unroll early.
 #if defined(__GNUC__)
@@ -18,7 +19,7 @@ namespace simd = Eigen::internal;
 constexpr int kPackets = 3;
 #if defined(EIGEN_VECTORIZE_AVX512)
 constexpr int kStrip = 8;
-#elif defined(EIGEN_VECTORIZE_FMA) || EIGEN_ARCH_ARM64
+#elif defined(EIGEN_VECTORIZE_AVX2)
 constexpr int kStrip = 4;
 #else
 constexpr int kStrip = 3;
@@ -29,6 +30,7 @@ struct Loops {
   using Packet = typename simd::packet_traits<T>::type;
   static constexpr int kLanes = simd::packet_traits<T>::size;
   static constexpr int kPanel = kPackets * kLanes;
+  static_assert(kPanel % kStrip == 0);
   // Below this exponent the result is 0. Subnormal values would be several times slower.
   static constexpr T kUnderflow = sizeof(T) == 8 ? T(-700) : T(-80);
 
@@ -198,9 +200,24 @@ struct Loops {
     }
   }
 
+  static void pack_columns(Tile<T> tile, const T* shift, Index depth, T* strips, T* panels) {
+    for (Index j = 0; j < tile.cols; j += kPanel) {
+      for (Index i = 0; i < tile.rows; ++i) {
+        T* packed = panels + j * depth + i * kPanel;
+        KERNELDG_UNROLL for (int c = 0; c < kPanel; c += kLanes) {
+          const Packet value = load(tile.data + i * tile.stride + j + c);
+          simd::pstoreu(packed + c, simd::psub(value, load(shift + j + c)));
+        }
+        KERNELDG_UNROLL for (int c = 0; c < kPanel; c += kStrip) {
+          std::memcpy(strips + (j + c) * depth + i * kStrip, packed + c, sizeof(T) * kStrip);
+        }
+      }
+    }
+  }
+
   static constexpr Leaves<T> table() {
-    return {kStrip,     kPanel,          pack<kStrip>,     pack<kPanel>,
-            accumulate, exp_of_products, exp_of_distances, contract};
+    return {kStrip,          kPanel,           pack<kStrip>, pack<kPanel>, accumulate,
+            exp_of_products, exp_of_distances, contract,     pack_columns};
   }
 };
 

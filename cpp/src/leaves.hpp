@@ -41,6 +41,8 @@ struct Leaves {
   void (*exp_of_distances)(Tile<T> tile);
   // out (rows x q) += tile coef', with coef q x cols and zero beyond.
   void (*contract)(Tile<T> tile, Tile<const T> coef, T* out);
+  // Packs the columns of tile - shift as both operands, its rows becoming their `depth`.
+  void (*pack_columns)(Tile<T> tile, const T* shift, Index depth, T* strips, T* panels);
 };
 
 struct Level {

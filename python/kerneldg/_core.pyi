@@ -33,3 +33,15 @@ def scatter_matrices(
     threads: int,
     /,
 ) -> None: ...
+def add_moments(
+    kernel: Kernel,
+    X: _Array,
+    Y: _Array,
+    shift: _Array,
+    extra: _Array,
+    cells: _Array,
+    second: _Array,
+    sums: _Array,
+    threads: int,
+    /,
+) -> None: ...

@@ -117,6 +117,28 @@ class Kernel:
             _core.kernel_product(kernel, dense(X[rows], dtype), Y, coef, out[rows], threads)
         return self._finite(out)
 
+    def add_moments(
+        self,
+        X: Rows,
+        Y: Array,
+        shift: Array,
+        extra: Array,
+        cells: Array,
+        second: Array,
+        sums: Array,
+        threads: int = 0,
+    ) -> None:
+        """Add up the features ``[k(X, Y) - shift, extra]``, in the precision of X.
+
+        Their outer products go to the lower triangle of `second`, and the features themselves to
+        the rows `cells` of `sums`.
+        """
+        dtype = precision(X)
+        X, Y, shift, extra = (dense(array, dtype) for array in (X, Y, shift, extra))
+        cells = dense(cells, np.int64)
+        _core.add_moments(self.compiled(), X, Y, shift, extra, cells, second, sums, threads)
+        self._finite(second.diagonal())
+
     def _finite(self, values: Array) -> Array:
         unbounded = self.name in ("linear", "polynomial") and values.size
         if unbounded and not (np.isfinite(values.min()) and np.isfinite(values.max())):

@@ -103,4 +103,16 @@ template <class T>
 void scatter_matrices(Matrix<const T> K, const Index* labels, const Index* domains, Scatter<T> out,
                       const Run& run = {});
 
+// Sums over rows of W features: k(x, Y) - shift, then any extra columns.
+struct Moments {
+  Matrix<double> second;  // W x W, of the features' outer products; the lower triangle only
+  Matrix<double> sums;    // cells x W, of the features in each cell
+};
+
+// Adds the rows of X to `moments`, without storing their features. `shift` has a value for each
+// row of Y, and `cells` one for each row of X. In float, sums move to double every 1,024 rows.
+template <class T>
+void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, const T* shift,
+                 Matrix<const T> extra, const Index* cells, Moments moments, const Run& run = {});
+
 }  // namespace kerneldg

@@ -20,7 +20,7 @@ from .threads import blas_threads
 from .training import KernelSpec, Training, require_square_matrices, training_kernel
 
 # Relative to the trace of K: a smaller shift drowns in the rounding of K itself.
-_SMALLEST_SHIFT = 1e-12
+SMALLEST_SHIFT = 1e-12
 
 # Y'KY this much above its rounding leaves no doubt that KY has full rank.
 _CLEAR_OF_ROUNDING = 1e8
@@ -60,8 +60,7 @@ class ExactSolver:
 
     def solve(self, problem: Problem, n_components: float | None) -> Solution:
         space = None
-        # Scatter over some of the rows only is no function of K, as both shortcuts require.
-        if self.cells.is_labelled.all() or not problem.spread:
+        if problem.is_function_of_kernel(self.cells):
             if not problem.has_full_rank:
                 space = self._shifted_space(problem)
             elif isinstance(n_components, int | np.integer):
@@ -91,7 +90,7 @@ class ExactSolver:
         C = self._signals
         if shift == math.inf:
             return _orthonormal(C, shifted.times(self._K, C)) if ridged else C
-        Y = shifted.solve(self._K, shift, C) if shift > _SMALLEST_SHIFT * self._trace else None
+        Y = shifted.solve(self._K, shift, C) if shift > SMALLEST_SHIFT * self._trace else None
         if Y is None:
             return None
         return _orthonormal(C, Y) if ridged else _orthonormal(Y)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from .._typing import Array
+from .cells import Cells
 from .lapack import generalized_eigh, solve_positive
 from .space import Space
 from .threads import blas_threads
@@ -65,6 +66,10 @@ class Problem:
     def spread(self) -> float:
         """The weight of K^2 in the denominator."""
         return _spread(self.denominator)
+
+    def is_function_of_kernel(self, cells: Cells) -> bool:
+        """Whether each side is, up to terms of low rank. Scatter over only some rows is not."""
+        return bool(cells.is_labelled.all()) or not self.spread
 
     @property
     def shift(self) -> float:

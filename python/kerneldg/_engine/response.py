@@ -16,7 +16,7 @@ _REACH = 4.0
 # Heavy tails could call for any number of bumps. Past this many the bandwidth is widened.
 _MOST_BUMPS = 512
 # The median distance comes from this many order statistics.
-_MOST_VALUES = 4000
+MOST_VALUES = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class ResponseMap:
     @staticmethod
     def of(y: Array) -> "ResponseMap":
         """The bandwidth is the median non-zero distance between values."""
-        ranks = np.linspace(0, len(y) - 1, min(len(y), _MOST_VALUES)).round().astype(np.intp)
+        ranks = np.linspace(0, len(y) - 1, min(len(y), MOST_VALUES)).round().astype(np.intp)
         sample = np.sort(y)[ranks, np.newaxis]
         middle = float(np.median(sample))
         bandwidth = _native.median_bandwidth(sample, "laplacian") if np.ptp(sample) else 1.0

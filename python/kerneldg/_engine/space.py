@@ -1,6 +1,6 @@
 """A few directions in feature space, and all that any method needs to know about them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,6 +39,26 @@ class Space:
         if term not in self._scatters:
             self._scatters[term] = term.matrix(self)
         return self._scatters[term]
+
+    def restricted(self, Q: Array) -> "Space":
+        """The subspace with the orthonormal coordinates Q."""
+        rest, response = self.unlabelled_spread, self.response
+        if response is not None:
+            response = replace(
+                response, on_features=response.on_features @ Q, on_weights=response.on_weights @ Q
+            )
+        return Space(
+            cells=self.cells,
+            weights=self.weights @ Q,
+            offset=self.offset @ Q,
+            at_basis=self.at_basis @ Q,
+            means=self.means @ Q,
+            spread=Q.T @ self.spread @ Q,
+            unlabelled_spread=Q.T @ rest @ Q if isinstance(rest, np.ndarray) else rest,
+            norm=Q.T @ self.norm @ Q,
+            loads=self.loads @ Q,
+            response=response,
+        )
 
 
 class RowSummary:

@@ -1,6 +1,7 @@
 """Training rows with their codes, and what follows from them alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,33 +9,68 @@ from .. import _native
 from .._checks import check_symmetric
 from .._memory import require_memory
 from .._typing import Array, Rows
-from .cells import UNLABELLED
+from .names import Names
 from .shifted import solve_directly
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Validated rows. Labels and domains are codes from 0, and every code occurs."""
+class RowView:
+    """Some rows of X, read only when they are indexed. A memory map is thus never copied whole."""
 
-    X: Rows  # (n, d), or (n, n) for a precomputed kernel
+    X: Rows
+    rows: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.X.shape[1]
+
+    @property
+    def dtype(self) -> Any:
+        return self.X.dtype
+
+    def __getitem__(self, index: slice | Array) -> Rows:
+        return self.X[self.rows[index]]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Validated rows. Labels and domains are codes into `names`."""
+
+    X: Rows  # (n, d), or (n, n) for a precomputed kernel; may be a RowView
     labels: Array  # (n,), or UNLABELLED
     domains: Array  # (n,)
     values: Array | None = None  # (n,), a continuous target; every label is then 0
+    names: Names = field(default_factory=lambda: Names(np.empty(0), np.empty(0)))
 
     @property
     def answers(self) -> Array:
         """What a model is to predict."""
         return self.labels if self.values is None else self.values
 
-    def subset(self, rows: Array, *, pairwise: bool) -> tuple["Training", Array]:
-        """These rows with their codes renumbered, and the old code of each remaining class."""
-        labels = self.labels[rows]
-        classes = np.unique(labels[labels != UNLABELLED])
-        labels = np.where(labels == UNLABELLED, UNLABELLED, np.searchsorted(classes, labels))
-        domains = np.unique(self.domains[rows], return_inverse=True)[1]
-        X = self.X[rows][:, rows] if pairwise else self.X[rows]
+    def take(self, rows: slice | Array) -> "Training":
+        """Some rows, with their codes as they are."""
+        X = self.X[rows] if isinstance(rows, slice) else RowView(self.X, rows)
         values = None if self.values is None else self.values[rows]
-        return Training(X, labels, domains, values), classes
+        return Training(X, self.labels[rows], self.domains[rows], values, self.names)
+
+    def in_memory(self) -> "Training":
+        return replace(self, X=_native.dense(self.X[:]))
+
+    def subset(self, rows: Array, *, pairwise: bool) -> tuple["Training", Array]:
+        """Some rows, renumbered so that every code occurs, and the old code of each class."""
+        part = self.take(rows)
+        names, labels, domains = self.names.compact(part.labels, part.domains)
+        X = self.X[rows][:, rows] if pairwise else part.X
+        seen = np.searchsorted(self.names.classes, names.classes)
+        return Training(X, labels, domains, part.values, names), seen
+
+    @staticmethod
+    def concatenate(a: "Training", b: "Training") -> "Training":
+        """Both must be in memory."""
+        names = a.names | b.names
+        codes = np.hstack([part.names.recode(names, part.labels, part.domains) for part in (a, b)])
+        values = None if a.values is None or b.values is None else np.append(a.values, b.values)
+        return Training(np.vstack([a.X, b.X]), codes[0], codes[1], values, names)
 
 
 @dataclass(frozen=True)
@@ -66,7 +102,11 @@ class KernelSpec:
 
 def require_square_matrices(count: float, n: int) -> None:
     """Refuse unless `count` n x n matrices fit in memory."""
-    require_memory(count * 8 * n * n, f"An exact fit of {n:,} rows", "Use fewer rows.")
+    require_memory(
+        count * 8 * n * n,
+        f"An exact fit of {n:,} rows",
+        "Use landmarks, as in n_landmarks=1000, or fewer rows.",
+    )
 
 
 def _check_precomputed(K: Array) -> None:
@@ -84,7 +124,7 @@ def training_kernel(spec: KernelSpec, X: Rows, threads: int) -> tuple[_native.Ke
     """Return the settled kernel, a private copy of the rows, and their raw kernel matrix."""
     n, d = X.shape
     require_square_matrices(2 if spec.name == "precomputed" else 1 + 2 * d / n, n)
-    rows = _native.dense(X, copy=True)
+    rows = _native.dense(X[:], copy=True)
     if (rows[-1] == rows[0]).all() and (rows[0] == rows).all():
         raise ValueError(f"All rows of X are identical (n_samples={n}): there is nothing to learn.")
     kernel = spec.settle(rows, threads)

@@ -1,27 +1,52 @@
 """What the projection methods share: fitting through the engine, and applying the result."""
 
+import math
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 
 from .. import _native
-from .._checks import check_choice, check_kernel, check_number, warn
+from .._checks import as_rows, check_choice, check_kernel, check_number, warn
 from .._engine.cells import UNLABELLED, Cells
 from .._engine.exact import ExactSolver
 from .._engine.heads import Head, NearestHead
+from .._engine.moments import Moments
+from .._engine.names import Names
+from .._engine.nystrom import LandmarkSolver
+from .._engine.plan import LandmarkPlan
 from .._engine.problem import Problem, Solution
 from .._engine.projection import Projection
 from .._engine.threads import blas_threads
 from .._engine.training import KernelSpec, Training
+from .._progress import progress_bar
 from .._typing import Array
-from .validation import FitInput, Target, UsesDomains, all_or_nothing, read_fit_input, read_rows
+from . import distributed
+from .streaming import Stream, resume
+from .validation import (
+    FitInput,
+    Reading,
+    Target,
+    UsesDomains,
+    all_or_nothing,
+    read_ids,
+    read_rows,
+    require_two_classes,
+)
+
+# n_landmarks="auto" is exact up to this many rows (1.2 GB, some seconds), then takes this many.
+EXACT_UP_TO = 12_000
+DEFAULT_LANDMARKS = 1000
+
+_CANNOT_STREAM = (
+    "partial_fit and Dask input need landmarks and keep no rows, which rules out n_landmarks=None, "
+    "head='1nn', kernel='precomputed' and formulation='paper'."
+)
 
 # Where the numerator has full rank, n_components=None keeps this many, or c - 1 if that is more.
 DEFAULT_COMPONENTS = 10
@@ -40,6 +65,11 @@ class KernelProjection(
 ):
     """A method supplies its parameters, `_check_weights` and `_problem`."""
 
+    __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {
+        "groups": True,
+        "sample_domain": True,
+    }
+
     n_components: float | None
     kernel: str
     bandwidth: float | str
@@ -47,7 +77,11 @@ class KernelProjection(
     degree: int
     coef0: float
     target_centering: str
+    n_landmarks: Any
     n_jobs: int | None
+    random_state: Any
+    progress: bool
+    _stream_: Stream | Training
 
     # Whether unlabelled target rows take part in the fit.
     _uses_unlabelled = False
@@ -76,7 +110,14 @@ class KernelProjection(
         check_number("bandwidth_scale", self.bandwidth_scale, strict=True)
         check_choice("target_centering", self.target_centering, ("source", "batch"))
         _native.threads_from(self.n_jobs)
+        check_choice("progress", self.progress, (False, True))
+        if not isinstance(self.random_state, np.random.RandomState):
+            check_number("random_state", self.random_state, integer=True, also=[None])
         self._check_weights()
+        if np.ndim(self.n_landmarks) == 0 and not _native.is_sparse(self.n_landmarks):
+            check_number("n_landmarks", self.n_landmarks, 2, integer=True, also=["auto", None])
+        if self._exact_only and not isinstance(self.n_landmarks, str | None):
+            raise ValueError("A precomputed kernel, or formulation='paper', takes no landmarks.")
 
     @property
     def _threads(self) -> int:
@@ -93,7 +134,8 @@ class KernelProjection(
 
     def _solver_key(self) -> Hashable:
         """Estimators with equal keys can share a solver."""
-        return self._kernel_spec()
+        landmarks = self.n_landmarks if np.ndim(self.n_landmarks) == 0 else id(self.n_landmarks)
+        return self._kernel_spec(), landmarks, self.random_state
 
     def _automatic(self, n_rows: int) -> dict[str, float]:
         """What each parameter that may be "auto" then stands for."""
@@ -103,7 +145,32 @@ class KernelProjection(
         value = getattr(self, name)
         return self._automatic(n_rows)[name] if isinstance(value, str) else float(value)
 
-    def _solver(self, training: Training) -> Solver:
+    @property
+    def _exact_only(self) -> bool:
+        return self._pairwise
+
+    def _plan(self, n_rows: float) -> LandmarkPlan | None:
+        """How to draw landmarks for this many rows, or None to fit exactly."""
+        landmarks = self.n_landmarks
+        if isinstance(landmarks, str):
+            exact = self._exact_only or n_rows <= EXACT_UP_TO
+            landmarks = None if exact else DEFAULT_LANDMARKS
+        if landmarks is None:
+            return None
+        if isinstance(landmarks, Integral):
+            landmarks = int(landmarks)
+        else:
+            landmarks = _native.dense(as_rows(landmarks, "n_landmarks"), copy=True)
+            if landmarks.shape[1] != self.n_features_in_:
+                raise ValueError(
+                    f"The landmarks have {landmarks.shape[1]} columns; X has {self.n_features_in_}."
+                )
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return LandmarkPlan(self._kernel_spec(), landmarks, int(seed), self._threads)
+
+    def _exact_solver(self, training: Training) -> Solver:
         return ExactSolver(self._kernel_spec(), training, self._threads)
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, *, sample_domain: Any = None) -> Self:
@@ -128,16 +195,100 @@ class KernelProjection(
         """
         with all_or_nothing(self):
             self._check_params()
-            self._fit(self._read(X, y, groups, sample_domain, self._target))
+            if distributed.is_dask(X):
+                self._add_chunk(X, y, groups, sample_domain, whole=True)
+            else:
+                self._fit(self._reading(self._target).whole(self, X, y, groups, sample_domain))
         return self
 
-    def _read(self, X: Any, y: Any, groups: Any, sample_domain: Any, target: Target) -> FitInput:
-        options = {
-            "pairwise": self._pairwise,
-            "uses_unlabelled": self._uses_unlabelled,
-            "needs_ids": self._needs_ids,
-        }
-        return read_fit_input(self, X, y, groups, sample_domain, target=target, **options)
+    def _can_stream(self) -> bool:
+        nearest = self._target is not None and getattr(self, "head", None) == "1nn"
+        if self._exact_only or self.n_landmarks is None or nearest:
+            raise AttributeError(_CANNOT_STREAM)
+        return True
+
+    @available_if(_can_stream)
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        sample_domain: Any = None,
+        classes: Any = None,
+    ) -> Self:
+        """Add rows to the fit, without revisiting earlier ones. They may be of new domains.
+
+        The landmarks and the bandwidth come from the first chunk, unless `n_landmarks` is an
+        array. After an exact `fit` they come from its rows and this chunk. Each call solves
+        afresh, so use chunks of thousands of rows.
+
+        Parameters
+        ----------
+        X, y, groups, sample_domain
+            As for `fit`. A chunk may hold a single class; the model predicts once it has two.
+        classes : array-like, optional
+            If given, other labels are refused. `classes_` holds those seen so far.
+
+        Returns
+        -------
+        self
+        """
+        with all_or_nothing(self, fresh=False):
+            self._check_params()
+            self._add_chunk(X, y, groups, sample_domain, whole=False)
+            seen = getattr(self, "classes_", ())
+            if classes is not None and len(unknown := np.setdiff1d(seen, classes)):
+                raise ValueError(f"y holds {unknown.tolist()}, which are not among classes.")
+        return self
+
+    def _reading(self, target: Target) -> Reading:
+        return Reading(target, self._pairwise, self._uses_unlabelled, self._needs_ids, lazy=True)
+
+    def _add_chunk(self, X: Any, y: Any, groups: Any, sample_domain: Any, *, whole: bool) -> None:
+        if not hasattr(self, "partial_fit"):
+            raise ValueError(_CANNOT_STREAM)
+        earlier, lazy = getattr(self, "_stream_", None), distributed.is_dask(X)
+        if earlier is None and hasattr(self, "_projection_"):
+            raise ValueError("The earlier fit kept nothing to add to. Call fit.")
+        rows = read_rows(
+            self, distributed.example_of(X) if lazy else X, reset=earlier is None, fitted=False
+        )
+        plan, reading = self._plan(math.inf), self._reading(self._target)
+        assert plan is not None
+        with blas_threads(self._threads):
+            if lazy:
+                if groups is None and sample_domain is None:
+                    read_ids(self, 1, None, None, needed=self._needs_ids)  # warns here, and once
+                features, before = resume(earlier, plan, None)
+                features, moments = distributed.gather_moments(
+                    plan,
+                    features,
+                    clone(self),
+                    replace(reading, needs_ids=False),
+                    X,
+                    {
+                        "y": y if self._target else None,
+                        "groups": groups,
+                        "sample_domain": sample_domain,
+                    },
+                )
+            else:
+                given = reading.part(self, rows, y, groups, sample_domain)
+                if given is None:
+                    return
+                features, before = resume(earlier, plan, given.training)
+                assert features is not None
+                with progress_bar(rows.shape[0], "rows", self.progress) as advance:
+                    moments = Moments.of(features, given.training, plan.threads, advance)
+            moments = moments if before is None else before + moments
+            self._stream_ = Stream(plan.spec, features, moments)
+            if self._target == "classes":
+                self.classes_ = moments.names.classes
+                if not whole and len(self.classes_) < 2:
+                    return
+                require_two_classes(self.classes_)
+            self._solve(LandmarkSolver(features, moments, plan.threads), moments.names, None, None)
 
     def _components(self, problem: Problem, cells: Cells) -> float | None:
         if self.n_components is None and problem.has_full_rank:
@@ -145,18 +296,32 @@ class KernelProjection(
         return self.n_components
 
     def _fit(self, given: FitInput) -> None:
-        training = given.training
-        with blas_threads(self._threads, len(training.labels)):
-            solver = self._solver(training)
-            problem = self._problem(solver.cells)
-            solution = solver.solve(problem, self._components(problem, solver.cells))
-        self.domains_ = given.domains
+        training, n = given.training, len(given.training.labels)
+        plan = self._plan(n)
+        with blas_threads(self._threads, n):
+            if plan is None:
+                solver = self._exact_solver(training)
+            else:
+                with progress_bar(n, "rows", self.progress) as advance:
+                    solver = plan.solver(training, advance)
+            self._solve(solver, training.names, training, given.kept)
+        if isinstance(solver, LandmarkSolver):
+            self._stream_ = Stream(self._kernel_spec(), solver.features, solver.moments)
+        elif hasattr(self, "partial_fit"):
+            self._stream_ = replace(training, X=solver.rows)
+
+    def _solve(
+        self, solver: Solver, names: Names, training: Training | None, kept: Array | None
+    ) -> None:
+        problem = self._problem(solver.cells)
+        solution = solver.solve(problem, self._components(problem, solver.cells))
+        self.domains_ = names.domains
         with blas_threads(self._threads, len(solution.vectors)):
-            self._adopt(solver, solution, given.kept)
+            self._adopt(solver, solution, kept)
             if self._target is not None:
-                self._head_ = self._make_head(solution, training)
+                self._head_ = self._make_head(solver, solution, training)
         if self._target == "classes":
-            self.classes_ = given.classes
+            self.classes_ = names.classes
 
     def _adopt(self, solver: Solver, solution: Solution, kept: Array | None) -> None:
         kernel, q = solver.kernel, len(solution.eigenvalues)
@@ -170,24 +335,41 @@ class KernelProjection(
         offset = solution.space.offset @ solution.vectors
         self._projection_ = Projection(kernel, solver.rows, weights, offset)
         self.eigenvalues_, self.n_components_ = solution.eigenvalues, q
+        self.landmarks_ = solver.rows if isinstance(solver, LandmarkSolver) else None
         self.cell_counts_ = solver.cells.table
         whiten = self._problem(solver.cells).whiten
         norms = (solution.vectors * (solution.space.norm @ solution.vectors)).sum(axis=0)
         self._distortion_ = norms * (solution.eigenvalues if whiten else 1)  # diag(B'KB)
         self.bandwidth_ = None if kernel.name in ("linear", "precomputed") else kernel.bandwidth
 
-    def _make_head(self, solution: Solution, training: Training) -> Head:
+    def _make_head(self, solver: Solver, solution: Solution, training: Training | None) -> Head:
         """The nearest labelled training row. A search scores plain transformers with it too."""
+        assert training is not None
+        space, vectors = solution.space, solution.vectors
+        if isinstance(solver, LandmarkSolver):
+            project = Projection(
+                solver.kernel, solver.rows, space.weights @ vectors, space.offset @ vectors
+            )
+            features = project(training.X, self._threads)
+        else:
+            features = space.at_basis @ vectors
         known = training.labels != UNLABELLED
-        features = (solution.space.at_basis @ solution.vectors)[known]
-        return NearestHead(features, training.answers[known], solution.space.cells.n_classes)
+        return NearestHead(features[known], training.answers[known], space.cells.n_classes)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_projection_")
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _map_features(self, X: Any, function: Callable[[Array], Array]) -> Array:
-        """Apply `function` to the features of X, a chunk of rows at a time."""
+    def _map_features(self, X: Any, method: str, function: Callable[[Array], Array]) -> Array:
+        """Apply `function` to the features of X, a chunk of rows at a time.
+
+        `method` names the caller, which Dask's workers run in turn on their blocks.
+        """
+        if distributed.is_dask(X):
+            return cast(Array, distributed.lazily(self, method, X))
         X, threads = read_rows(self, X), self._threads
         if self.target_centering == "batch":
             features = self._projection_(X, threads)
@@ -215,7 +397,7 @@ class KernelProjection(
         ndarray of shape (n_new, n_components_)
             The features, in float64.
         """
-        return self._map_features(X, lambda Z: Z)
+        return self._map_features(X, "transform", lambda Z: Z)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

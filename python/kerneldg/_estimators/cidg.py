@@ -1,5 +1,7 @@
 """Conditional invariant domain generalization (Li et al., 2018)."""
 
+from typing import Any
+
 from .._checks import check_number
 from .._engine import terms
 from .._engine.cells import Cells
@@ -25,7 +27,9 @@ class CIDG(SupervisedProjection):
     gamma : float or "auto"
         Weight of H, the scatter of each class's means across domains; not a kernel width. "auto"
         is a hundredth of the number of rows.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering, n_jobs
+    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
+        As for `MDA`.
+    n_landmarks, n_jobs, random_state, progress
         As for `MDA`, whose fitted attributes it shares too.
     """
 
@@ -42,7 +46,10 @@ class CIDG(SupervisedProjection):
         coef0: float = 1.0,
         head: str = "gaussian",
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.alpha = alpha
@@ -54,7 +61,10 @@ class CIDG(SupervisedProjection):
         self.coef0 = coef0
         self.head = head
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     def _check_weights(self) -> None:
         check_number("alpha", self.alpha, also=["auto"])

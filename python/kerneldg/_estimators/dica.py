@@ -1,5 +1,7 @@
 """Domain-invariant component analysis (Muandet, Balduzzi and Schölkopf, 2013)."""
 
+from typing import Any
+
 from .._checks import check_choice, check_number
 from .._engine import terms
 from .._engine.cells import Cells
@@ -25,7 +27,9 @@ class UDICA(KernelProjection):
         The paper's lambda.
     delta : float
         Weight of the domain scatter. The paper's is 1, which leaves the result close to kernel PCA.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, target_centering, n_jobs
+    kernel, bandwidth, bandwidth_scale, degree, coef0, target_centering
+        As for `MDA`.
+    n_landmarks, n_jobs, random_state, progress
         As for `MDA`, whose fitted attributes it shares too.
     """
 
@@ -43,7 +47,10 @@ class UDICA(KernelProjection):
         degree: int = 3,
         coef0: float = 1.0,
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.ridge = ridge
@@ -54,7 +61,10 @@ class UDICA(KernelProjection):
         self.degree = degree
         self.coef0 = coef0
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     def _check_weights(self) -> None:
         check_number("ridge", self.ridge)
@@ -88,7 +98,9 @@ class DICA(SupervisedProjection):
     target : {"classes", "continuous"}
         With "continuous" this is a regressor. Ky is then Gaussian, its width the median distance
         between values of y, and the "gaussian" head is least squares.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering, n_jobs
+    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
+        As for `MDA`.
+    n_landmarks, n_jobs, random_state, progress
         As for `MDA`, whose fitted attributes it shares too.
     """
 
@@ -108,7 +120,10 @@ class DICA(SupervisedProjection):
         coef0: float = 1.0,
         head: str = "gaussian",
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.ridge = ridge
@@ -123,7 +138,10 @@ class DICA(SupervisedProjection):
         self.coef0 = coef0
         self.head = head
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     @property
     def _target(self) -> Target:

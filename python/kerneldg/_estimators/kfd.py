@@ -1,5 +1,7 @@
 """Kernel Fisher discriminant analysis (Mika et al., 1999)."""
 
+from typing import Any
+
 from .._checks import check_number
 from .._engine import terms
 from .._engine.cells import Cells
@@ -19,7 +21,9 @@ class KFD(SupervisedProjection):
         A count, a share of the eigenvalues' sum, or None for all ``n_classes - 1``.
     mu : float
         Weight of the regulariser.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering, n_jobs
+    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
+        As for `MDA`.
+    n_landmarks, n_jobs, random_state, progress
         As for `MDA`, whose fitted attributes it shares too.
     """
 
@@ -37,7 +41,10 @@ class KFD(SupervisedProjection):
         coef0: float = 1.0,
         head: str = "gaussian",
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.mu = mu
@@ -48,7 +55,10 @@ class KFD(SupervisedProjection):
         self.coef0 = coef0
         self.head = head
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     def _check_weights(self) -> None:
         check_number("mu", self.mu)

@@ -1,6 +1,7 @@
 """Multidomain Discriminant Analysis (Hu, Zhang, Chen and Chan, UAI 2019)."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from .._checks import check_choice, check_number
 from .._engine import terms
@@ -59,8 +60,17 @@ class MDA(SupervisedProjection):
     target_centering : {"source", "batch"}
         "source" treats each new row on its own. "batch", as in the paper, centres the rows of
         each call on their own mean: pass one whole domain at a time, with its usual class mix.
+    n_landmarks : "auto", int, array-like of shape (L, d) or None
+        Landmarks make time linear in the rows, and memory independent of them. "auto" is exact up
+        to 12,000 rows and takes 1,000 landmarks above that. None is always exact. A count draws
+        that many rows, from every class and domain; an array gives them. With landmarks, the
+        median bandwidth is theirs.
     n_jobs : int or None
         Threads. None uses every core.
+    random_state : int, RandomState or None
+        Seeds the draw of landmarks.
+    progress : bool
+        Whether to show a progress bar on a landmark fit's pass over the rows.
 
     Attributes
     ----------
@@ -72,8 +82,10 @@ class MDA(SupervisedProjection):
         The training rows of each class in each domain.
     eigenvalues_ : ndarray of shape (n_components_,)
         The diagonal of Gamma, descending.
-    dual_coef_ : ndarray of shape (n, n_components_)
+    dual_coef_ : ndarray of shape (n or L, n_components_)
         ``B Gamma^-1/2``. The features are the centred kernel times this.
+    landmarks_ : ndarray of shape (L, d) or None
+        The landmarks; None after an exact fit.
     bandwidth_ : float or None
         The bandwidth in use, if the kernel has one.
     n_components_ : int
@@ -105,7 +117,10 @@ class MDA(SupervisedProjection):
         formulation: str = "centered",
         eps: float = 1e-5,
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.alpha = alpha
@@ -120,7 +135,10 @@ class MDA(SupervisedProjection):
         self.formulation = formulation
         self.eps = eps
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     def _check_weights(self) -> None:
         check_number("alpha", self.alpha, high=1e30, also=["auto"])
@@ -145,7 +163,11 @@ class MDA(SupervisedProjection):
     def _solver_key(self) -> Hashable:
         return super()._solver_key(), self.formulation, self.eps
 
-    def _solver(self, training: Training) -> Solver:
+    @property
+    def _exact_only(self) -> bool:
+        return self._pairwise or self.formulation == "paper"
+
+    def _exact_solver(self, training: Training) -> Solver:
         if self.formulation == "paper":
             return LiteralSolver(self._kernel_spec(), training, self._threads, self.eps)
-        return super()._solver(training)
+        return super()._exact_solver(training)

@@ -1,5 +1,7 @@
 """Scatter component analysis (Ghifary et al., 2017)."""
 
+from typing import Any
+
 from .._checks import check_number
 from .._engine import terms
 from .._engine.cells import Cells
@@ -27,7 +29,9 @@ class SCA(SupervisedProjection):
         Balance between the total and the between-class scatter.
     delta : float or "auto"
         Weight of the domain scatter. "auto" is a hundredth of the number of rows.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering, n_jobs
+    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
+        As for `MDA`.
+    n_landmarks, n_jobs, random_state, progress
         As for `MDA`, whose fitted attributes it shares too.
     """
 
@@ -46,7 +50,10 @@ class SCA(SupervisedProjection):
         coef0: float = 1.0,
         head: str = "gaussian",
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.beta = beta
@@ -58,7 +65,10 @@ class SCA(SupervisedProjection):
         self.coef0 = coef0
         self.head = head
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     def _check_weights(self) -> None:
         check_number("beta", self.beta, high=1)

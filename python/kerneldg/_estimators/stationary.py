@@ -1,5 +1,7 @@
 """Stationary component analysis (Muandet, "Domain Generalization", slides, 2012)."""
 
+from typing import Any
+
 from .._checks import check_choice, check_number
 from .._engine import terms
 from .._engine.cells import Cells
@@ -26,7 +28,9 @@ class StationaryCA(SupervisedProjection):
         Regulariser of the output smoother, as for `DICA`.
     target : {None, "classes", "continuous"}
         None makes this a plain transformer, "classes" a classifier, "continuous" a regressor.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering, n_jobs
+    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
+        As for `MDA`.
+    n_landmarks, n_jobs, random_state, progress
         As for `MDA`, whose fitted attributes it shares too.
     """
 
@@ -44,7 +48,10 @@ class StationaryCA(SupervisedProjection):
         coef0: float = 1.0,
         head: str = "gaussian",
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.ridge = ridge
@@ -57,7 +64,10 @@ class StationaryCA(SupervisedProjection):
         self.coef0 = coef0
         self.head = head
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
 
     @property
     def _target(self) -> Target:

@@ -17,7 +17,7 @@ from .._engine.heads import (
 from .._engine.problem import Solution
 from .._engine.training import Training
 from .._typing import Array
-from .base import KernelProjection
+from .base import KernelProjection, Solver
 from .validation import Target
 
 _if_supervised = available_if(lambda self: self._target is not None)
@@ -39,9 +39,9 @@ class SupervisedProjection(KernelProjection):
         super()._check_params()
         check_choice("head", self.head, ("gaussian", "1nn"))
 
-    def _make_head(self, solution: Solution, training: Training) -> Head:
+    def _make_head(self, solver: Solver, solution: Solution, training: Training | None) -> Head:
         if self.head == "1nn":
-            return super()._make_head(solution, training)
+            return super()._make_head(solver, solution, training)
         regression = self._target == "continuous"
         return least_squares_head(solution) if regression else gaussian_head(solution)
 
@@ -53,7 +53,7 @@ class SupervisedProjection(KernelProjection):
             answers = self._head_.predict(Z, self._threads)
             return self.classes_[answers] if self._target == "classes" else answers
 
-        return self._map_features(X, answer)
+        return self._map_features(X, "predict", answer)
 
     @_if_classifier
     def predict_proba(self, X: Any) -> Array:
@@ -66,7 +66,7 @@ class SupervisedProjection(KernelProjection):
             assert not isinstance(self._head_, LeastSquaresHead)
             return self._head_.predict_proba(Z, self._threads)
 
-        return self._map_features(X, probabilities)
+        return self._map_features(X, "predict_proba", probabilities)
 
     @_if_gaussian
     def decision_function(self, X: Any) -> Array:
@@ -77,7 +77,7 @@ class SupervisedProjection(KernelProjection):
             scores = self._head_.scores(Z)
             return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-        return self._map_features(X, decide)
+        return self._map_features(X, "decision_function", decide)
 
     @_if_supervised
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

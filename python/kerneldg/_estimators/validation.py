@@ -11,8 +11,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from .._checks import DomainWarning, as_ids, check_finite, encode, warn
 from .._engine.cells import UNLABELLED
-from .._engine.training import Training
+from .._engine.names import Names
+from .._engine.training import RowView, Training
 from .._typing import Array, Rows
+
+NO_SOURCE_ROWS = (
+    "Every sample_domain is negative, which marks unlabelled target rows. Give the source rows ids "
+    "from 0, or pass these ids as groups."
+)
 
 
 class UsesDomains:
@@ -38,9 +44,9 @@ def all_or_nothing(estimator: Any, *, fresh: bool = True) -> Iterator[None]:
         raise
 
 
-def read_rows(estimator: Any, X: Any, *, reset: bool = False) -> Rows:
+def read_rows(estimator: Any, X: Any, *, reset: bool = False, fitted: bool = True) -> Rows:
     """Validate X without converting its type or layout. `reset` records its columns."""
-    if not reset:
+    if fitted and not reset:
         check_is_fitted(estimator)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     if X.dtype.kind not in "fiub":
@@ -60,11 +66,6 @@ def read_ids(
         ids = as_ids(sample_domain, "sample_domain", n_rows)
         if ids.dtype.kind not in "if" or not (is_target := ids < 0).any():
             return ids, None
-        if is_target.all():
-            raise ValueError(
-                "Every sample_domain is negative, which marks unlabelled target rows. Give the "
-                "source rows ids from 0, or pass these ids as groups."
-            )
         return ids, is_target
     if groups is not None:
         return as_ids(groups, "groups", n_rows), None
@@ -106,7 +107,9 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
 
 def require_two_classes(classes: Array) -> None:
     if len(classes) < 2:
-        raise ValueError(f"y has 1 class, {classes.tolist()[0]!r}; at least two are needed.")
+        raise ValueError(
+            f"y has {len(classes)} class, {classes.tolist()}; at least two are needed."
+        )
 
 
 def warn_if_confounded(labels: Array, domains: Array) -> None:
@@ -127,10 +130,16 @@ class FitInput:
     """The arguments of `fit`, validated and encoded."""
 
     training: Training
-    classes: Array
-    domains: Array
     kept: Array | None  # which of the given rows are in `training`, if not all
     n_given: int
+
+    @property
+    def classes(self) -> Array:
+        return self.training.names.classes
+
+    @property
+    def domains(self) -> Array:
+        return self.training.names.domains
 
     def can_learn_from(self, rows: Array) -> bool:
         """Whether these rows hold more than one class or value."""
@@ -150,46 +159,64 @@ def _continuous(y: Array) -> Array:
     return values
 
 
-def read_fit_input(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    groups: Any,
-    sample_domain: Any,
-    *,
-    pairwise: bool = False,
-    target: Target = "classes",
-    uses_unlabelled: bool = False,
-    needs_ids: bool = True,
-) -> FitInput:
-    """Validate the arguments of `fit`.
+@dataclass(frozen=True)
+class Reading:
+    """How an estimator reads the arguments of `fit`.
 
     The labels of target rows are never read, and the rows are dropped unless `uses_unlabelled`.
     """
-    X = read_rows(estimator, X, reset=True)
-    n = X.shape[0]
-    if pairwise and X.shape[1] != n:
-        raise ValueError(f"With kernel='precomputed', X must be square; got shape {X.shape}.")
-    if target is not None:
-        y = read_y(estimator, y, n)
-    ids, is_target = read_ids(estimator, n, groups, sample_domain, needed=needs_ids)
-    source = slice(None) if is_target is None else np.flatnonzero(~is_target)
 
-    classes, values = np.empty(0), None
-    labels = np.broadcast_to(np.int64(UNLABELLED if target is None else 0), ids[source].shape)
-    if target == "classes":
-        classes, labels = encode_classes(y[source])
-        require_two_classes(classes)
-    elif target == "continuous":
-        values = _continuous(y[source])
+    target: Target = "classes"
+    pairwise: bool = False
+    uses_unlabelled: bool = False
+    needs_ids: bool = True
+    lazy: bool = False  # whether the rows may come back as a RowView
 
-    kept = None
-    if not isinstance(source, slice) and uses_unlabelled:
-        labels, known = np.full(n, UNLABELLED), labels
-        labels[source] = known
-    elif not isinstance(source, slice):
-        kept, X, ids = source, X[source][:, source] if pairwise else X[source], ids[source]
-    names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")
-    if target == "classes":
-        warn_if_confounded(labels, domains)
-    return FitInput(Training(X, labels, domains, values), classes, names, kept, n)
+    def whole(self, estimator: Any, X: Any, y: Any, groups: Any, sample_domain: Any) -> FitInput:
+        """Validate all of the training data, and record its columns on the estimator."""
+        X = read_rows(estimator, X, reset=True)
+        if self.pairwise and X.shape[0] != X.shape[1]:
+            raise ValueError(f"With kernel='precomputed', X must be square; got shape {X.shape}.")
+        given = self.part(estimator, X, y, groups, sample_domain)
+        if given is None or (self.target == "classes" and not len(given.classes)):
+            raise ValueError(NO_SOURCE_ROWS)
+        if self.target == "classes":
+            require_two_classes(given.classes)
+            warn_if_confounded(given.training.labels, given.training.domains)
+        return given
+
+    def part(
+        self, estimator: Any, X: Rows, y: Any, groups: Any, sample_domain: Any
+    ) -> FitInput | None:
+        """Encode a chunk with validated rows, which may hold one class or no row to keep."""
+        n = X.shape[0]
+        if self.target is not None:
+            y = read_y(estimator, y, n)
+        ids, is_target = read_ids(estimator, n, groups, sample_domain, needed=self.needs_ids)
+        source = slice(None) if is_target is None else np.flatnonzero(~is_target)
+
+        classes, values = np.empty(0), None
+        labels = np.broadcast_to(np.int64(0 if self.target else UNLABELLED), ids[source].shape)
+        if self.target == "classes" and len(labels):
+            classes, labels = encode_classes(y[source])
+        elif self.target == "continuous":
+            values = _continuous(y[source])
+
+        kept = None
+        if not isinstance(source, slice) and self.uses_unlabelled:
+            labels, known = np.full(n, UNLABELLED), labels
+            labels[source] = known
+        elif not isinstance(source, slice):
+            if not len(source):
+                return None
+            X, ids, kept = RowView(X, source), ids[source], source
+            X = X[:][:, source] if self.pairwise else X if self.lazy else X[:]
+        names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")
+        return FitInput(Training(X, labels, domains, values, Names(classes, names)), kept, n)
+
+
+def read_fit_input(
+    estimator: Any, X: Any, y: Any, groups: Any, sample_domain: Any, **options: Any
+) -> FitInput:
+    """Validate the arguments of `fit`. The options are those of `Reading`."""
+    return Reading(**options).whole(estimator, X, y, groups, sample_domain)

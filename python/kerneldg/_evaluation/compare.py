@@ -1,7 +1,8 @@
 """Leave-one-domain-out comparison of any classifiers with pooled baselines."""
 
+import copy
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._checks import as_ids, as_rows, check_choice, check_number, encode
+from .._estimators.base import KernelProjection
 from .._estimators.validation import encode_classes, require_two_classes
 from .._native import is_sparse, threads_from
 from .._progress import progress_bar
@@ -53,8 +55,39 @@ def fit_and_score(name: str, estimator: Any, fold: Fold, scorer: Any) -> FoldSco
         error.add_note(f"Raised while compare was fitting {name!r}.")
         raise
     fit_time = time.perf_counter() - start
+    return _score_fold(model, fold, scorer, fit_time)
+
+
+def _score_fold(model: Any, fold: Fold, scorer: Any, fit_time: float) -> FoldScores:
     results = [score_or_reason(scorer, model, _copy(rows), y) for rows, y in fold.held_out]
     return FoldScores([score for score, _ in results], [why for _, why in results], fit_time)
+
+
+def _fit_folds_together(
+    estimator: Any, X: Any, y: Array, ids: Array, trains: list[Array]
+) -> Iterator[tuple[Any, float]] | None:
+    """Each fold's model and fit time from one pass, if this is a projection on landmarks."""
+    if not isinstance(estimator, KernelProjection) or estimator._target != "classes":
+        return None
+    template = clone(estimator)
+    try:
+        template._check_params()
+    except ValueError:
+        return None  # The ordinary fit raises it again, with the method's name.
+    data = template._reading("classes").whole(template, X, y, ids, None).training
+    plan = template._plan(min(map(len, trains)))
+    if plan is None:
+        return None
+
+    def models() -> Iterator[tuple[Any, float]]:
+        solvers = plan.fold_solvers(data, trains)
+        for train in trains:
+            start, model = time.perf_counter(), copy.copy(template)
+            training = data.subset(train, pairwise=False)[0]
+            model._solve(next(solvers), training.names, training, None)
+            yield model, time.perf_counter() - start
+
+    return models()
 
 
 def _copy(X: Any) -> Any:
@@ -244,9 +277,21 @@ def compare(
         SVM: PooledSVM(BASELINE_ROWS, random_state, scorer),
     }
     folds = (_make_fold(X, classes[labels], ids, domains, out, preprocessor) for out in deal)
-    tasks = (
-        delayed(fit_and_score)(*pair, fold, scorer) for fold in folds for pair in methods.items()
-    )
+    together = {}
+    if preprocessor is None and any(isinstance(e, KernelProjection) for e in estimators.values()):
+        trains = [np.flatnonzero(~np.isin(domains, out)) for out in deal]
+        together = {
+            name: _fit_folds_together(estimator, X, classes[labels], ids, trains)
+            for name, estimator in estimators.items()
+        }
+
+    def task_for(name: str, fold: Fold) -> Any:
+        if (models := together.get(name)) is None:
+            return delayed(fit_and_score)(name, methods[name], fold, scorer)
+        model, fit_time = next(models)
+        return delayed(_score_fold)(model, fold, scorer, fit_time)
+
+    tasks = (task_for(name, fold) for fold in folds for name in methods)
     scores, fit_times = np.empty((len(methods), len(names))), np.empty((len(methods), len(deal)))
     problems: dict[int, str] = {}
     with progress_bar(fit_times.size, "compare", progress) as advance:

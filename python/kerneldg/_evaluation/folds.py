@@ -26,13 +26,16 @@ class Fold:
     tests: list[Array]
 
 
+def _row_sums(training: Training) -> Array:
+    X = training.X
+    sums = [X[rows].sum(axis=1, dtype=np.float64) for rows in row_slices(X)]
+    return np.concatenate([np.asarray(part).ravel() for part in sums])
+
+
 def _ranked_by_content(training: Training) -> Array:
     """Domain codes that do not depend on the domains' names, and so neither do the folds."""
-    X, domains = training.X, training.domains
-    sums = np.zeros(domains.max() + 1)
-    for rows in row_slices(X):
-        totals = np.asarray(X[rows].sum(axis=1, dtype=np.float64)).ravel()
-        sums += np.bincount(domains[rows], totals, len(sums))
+    domains = training.domains
+    sums = np.bincount(domains, _row_sums(training))
     return np.asarray(np.argsort(np.lexsort((sums, np.bincount(domains))))[domains])
 
 
@@ -49,8 +52,7 @@ def _default_splits(training: Training, count: int) -> Iterable[tuple[Array, Arr
         DomainWarning,
     )
     # Each class is dealt out in turn, in an order that does not depend on the rows' own.
-    totals = np.asarray(training.X[rows].sum(axis=1, dtype=np.float64)).ravel()
-    dealt = np.argsort(np.lexsort((totals, training.answers[rows]))) % count
+    dealt = np.argsort(np.lexsort((_row_sums(training)[rows], training.answers[rows]))) % count
     return ((rows[dealt != i], rows[dealt == i]) for i in range(count))
 
 

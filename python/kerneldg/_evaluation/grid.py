@@ -39,10 +39,16 @@ def score_grid(
     sharing = defaultdict(list)
     for i, estimator in enumerate(estimators):
         estimator._check_params()
+        estimator.n_features_in_ = data.X.shape[1]
         if estimator._pairwise != base._pairwise:
             raise ValueError("A search cannot mix kernel='precomputed' with other kernels.")
         sharing[estimator._solver_key(), estimator.target_centering].append(i)
-    tasks = [(f, members) for f in range(len(folds)) for members in sharing.values()]
+    # With landmarks, one task takes all folds, which share its pass over the rows.
+    tasks: list[tuple[Sequence[int], list[int]]] = []
+    for members in sharing.values():
+        together = estimators[members[0]]._plan(len(data.labels)) is not None
+        every = range(len(folds))
+        tasks += [(every, members)] if together else [([f], members) for f in every]
 
     threads = _native.threads_from(n_jobs)
     cores = _native.config()["threads"]
@@ -63,13 +69,16 @@ def score_grid(
                 raise CancelledError
             advance(count)
 
-        def run(task: tuple[int, list[int]]) -> None:
-            f, members = task
-            training, seen = data.subset(folds[f].train, pairwise=base._pairwise)
+        def run(task: tuple[Sequence[int], list[int]]) -> None:
+            chosen, members = task
             shared = [estimators[i] for i in members]
-            solver = shared[0]._solver(training)
-            sweep = Sweep(shared, data, folds[f], training, seen, solver, scoring)
-            scores[f][members] = sweep.scores(advance_or_stop)
+            plan = shared[0]._plan(len(data.labels))
+            solvers = plan and plan.fold_solvers(data, [folds[f].train for f in chosen])
+            for f in chosen:
+                training, seen = data.subset(folds[f].train, pairwise=base._pairwise)
+                solver = next(solvers) if solvers else shared[0]._exact_solver(training)
+                sweep = Sweep(shared, data, folds[f], training, seen, solver, scoring)
+                scores[f][members] = sweep.scores(advance_or_stop)
 
         with blas_threads(threads, len(data.labels)), ThreadPoolExecutor(workers) as pool:
             try:

@@ -64,7 +64,7 @@ class MDACV(Search):
     kernel : str
         As for `MDA`. "auto" is "rbf", and where the bandwidths are left to the default grid, the
         Laplacian kernel too.
-    bandwidth, degree, coef0, head, formulation, eps, target_centering
+    bandwidth, degree, coef0, head, formulation, eps, target_centering, n_landmarks, random_state
         As for `MDA`.
     n_jobs : int or None
         The most threads in all. None uses every core.
@@ -110,7 +110,9 @@ class MDACV(Search):
         formulation: str = "centered",
         eps: float = 1e-5,
         target_centering: str = "source",
+        n_landmarks: Any = "auto",
         n_jobs: int | None = None,
+        random_state: Any = 0,
         progress: bool = False,
     ) -> None:
         self.alphas = alphas
@@ -132,7 +134,9 @@ class MDACV(Search):
         self.formulation = formulation
         self.eps = eps
         self.target_centering = target_centering
+        self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
+        self.random_state = random_state
         self.progress = progress
 
     def _base(self) -> MDA:

@@ -73,7 +73,9 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
             check_choice("refit", self.refit, (True, False))
             model = self._base()
             model._check_params()
-            given = model._read(X, y, groups, sample_domain, model._target or "classes")
+            given = model._reading(model._target or "classes").whole(
+                model, X, y, groups, sample_domain
+            )
             self._search(model, given)
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(model, name):

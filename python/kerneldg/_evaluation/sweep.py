@@ -65,7 +65,9 @@ class Sweep:
             wanted = [
                 self.estimators[i]._components(problems[i], self.solver.cells) for i in members
             ]
-            counts = [int(count) for count in wanted if isinstance(count, int | np.integer)]
+            counts = [
+                int(count) for count in wanted if count and isinstance(count, int | np.integer)
+            ]
             most = max(counts) if len(counts) == len(wanted) else None
             solution = self.solver.solve(problems[members[0]], most)
             by_count = defaultdict(list)
@@ -128,7 +130,8 @@ class Sweep:
         first = self.estimators[0]
         joint, recipes = self._joint_projection(batch)
         heads = [
-            self.estimators[m.settings[0]]._make_head(m.solution, self.training) for m in batch
+            self.estimators[m.settings[0]]._make_head(self.solver, m.solution, self.training)
+            for m in batch
         ]
         scores = np.zeros((len(batch), len(self.fold.tests)))
         for t, test in enumerate(self.fold.tests):
@@ -150,6 +153,6 @@ class Sweep:
                 estimator.classes_ = self.scoring.classes[self.seen]
             estimator.n_features_in_ = tests[0][0].shape[1]
             estimator._adopt(self.solver, model.solution, None)
-            estimator._head_ = estimator._make_head(model.solution, self.training)
+            estimator._head_ = estimator._make_head(self.solver, model.solution, self.training)
             scores[i] = [self.scoring.of_estimator(estimator, *test) for test in tests]
         return scores

@@ -1,0 +1,153 @@
+// The moments of kernel features, a slab of rows at a time.
+//
+// First the threads compute the slab's features and pack them. Then they share out the tiles of
+// the second moment. So there is one accumulator however many threads run, and each of its
+// entries is summed in a fixed order.
+#include <utility>
+
+#include "tiles.hpp"
+
+namespace kerneldg {
+namespace {
+
+constexpr Index kSlabRows = 4 * kDepth;
+constexpr Index kRowsInTask = 32;  // divides kDepth
+
+template <class T>
+class Slab {
+ public:
+  Slab(Index width, Index max_rows)
+      : width_(width),
+        padded_(round_up(width, leaves<T>().panel)),
+        strips_(padded_ * std::min(max_rows, kSlabRows)),
+        panels_(padded_ * std::min(max_rows, kSlabRows)) {}
+
+  void start(Index rows) { rows_ = rows; }
+
+  // Takes the features from `col` of the slab's rows from `row`.
+  void put(Tile<T> tile, const T* shift, Index row, Index col) const {
+    const Leaves<T>& leaf = leaves<T>();
+    const Index k = row / kDepth * kDepth, at = offset(k, col);
+    leaf.pack_columns(tile, shift + col, depth(k), strips_.data() + at + (row - k) * leaf.strip,
+                      panels_.data() + at + (row - k) * leaf.panel);
+  }
+
+  // Adds the outer products' tile at (i, j), using `scratch` of kSquareTile's size.
+  void add_products(Index i, Index j, T* scratch, Matrix<double> second) const {
+    const TileShape shape = kSquareTile<T>;
+    const Index end = std::min(i + shape.rows, width_), cols = std::min(shape.cols, width_ - j);
+    // Bands of rows stop at the diagonal, which a whole tile would overshoot by half.
+    constexpr Index kBand = 24;
+    for (Index k = 0; k < rows_; k += kDepth) {
+      for (Index r = std::max(i, j); r < end; r += kBand) {
+        const Tile<T> band{scratch + (r - i) * shape.cols, std::min(kBand, end - r),
+                           std::min(cols, r + kBand - j), shape.cols};
+        leaves<T>().accumulate(Term::product, strips_.data() + offset(k, r),
+                               panels_.data() + offset(k, j), depth(k), k > 0, band);
+      }
+    }
+    for (Index r = std::max(i, j); r < end; ++r) {
+      const T* from = scratch + (r - i) * shape.cols;
+      double* to = second.row(r) + j;
+      for (Index c = 0, count = std::min(cols, r + 1 - j); c < count; ++c) to[c] += from[c];
+    }
+  }
+
+  // Adds one tile's width of features, from `first`, to their cells.
+  void add_sums(Index first, const Index* cells, Matrix<double> sums) const {
+    const Index panel = leaves<T>().panel, end = std::min(first + kSquareTile<T>.cols, width_);
+    for (Index k = 0; k < rows_; k += kDepth) {
+      for (Index j = first; j < end; j += panel) {
+        const T* from = panels_.data() + offset(k, j);
+        const Index count = std::min(panel, end - j);
+        for (Index i = 0; i < depth(k); ++i, from += panel) {
+          double* to = sums.row(cells[k + i]) + j;
+          for (Index c = 0; c < count; ++c) to[c] += from[c];
+        }
+      }
+    }
+  }
+
+ private:
+  Index depth(Index k) const { return std::min(kDepth, rows_ - k); }
+  Index offset(Index k, Index col) const { return k * padded_ + col * depth(k); }
+
+  Index width_, padded_, rows_ = 0;
+  Buffer<T> strips_, panels_;
+};
+
+// Writes the extra columns that fall in the tile, and zeros on to its stride.
+template <class T>
+void fill_extra(Tile<T> tile, Index col, Index basis_rows, Matrix<const T> extra, Index row) {
+  for (Index r = 0; r < tile.rows; ++r) {
+    for (Index c = std::max<Index>(0, basis_rows - col); c < tile.stride; ++c) {
+      const Index e = col + c - basis_rows;
+      tile.data[r * tile.stride + c] = e < extra.cols ? extra.row(row + r)[e] : T(0);
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, const T* shift,
+                 Matrix<const T> extra, const Index* cells, Moments moments, const Run& run) {
+  const Index width = Y.rows + extra.cols;
+  require(X.cols == Y.cols, "X and Y must have the same number of columns");
+  require(extra.rows == X.rows, "extra needs one row for each row of X");
+  require(moments.second.rows == width && moments.second.cols == width, "second must be W x W");
+  require(moments.sums.cols == width, "sums must have W columns");
+  // A copy, so that no other thread can change an index after it has been checked.
+  const std::vector<Index> cell(cells, cells + X.rows);
+  for (const Index code : cell) require(code >= 0 && code < moments.sums.rows, "no such cell");
+
+  const TileShape shape = kSquareTile<T>;
+  const Basis<T> basis(kernel, Y, run);
+  const Buffer<T> padded_shift(round_up(width, shape.cols), 0);
+  std::copy_n(shift, Y.rows, padded_shift.data());
+  std::vector<std::pair<Index, Index>> tiles;
+  for (Index j = 0; j < width; j += shape.cols) {
+    for (Index i = j / shape.rows * shape.rows; i < width; i += shape.rows)
+      tiles.emplace_back(i, j);
+  }
+  const auto n_tiles = static_cast<Index>(tiles.size());
+
+  const Index rows = std::min(X.rows, kSlabRows);
+  const int threads = threads_for(run, basis.work(rows) + double(rows * width) * double(width) / 2);
+  auto workers = make_workers(basis, {round_up(kRowsInTask, 24), shape.cols}, X.rows, threads);
+  const Buffer<T> scratch(threads * shape.rows * shape.cols);
+  const auto scratch_of = [&](int thread) { return &scratch[thread * shape.rows * shape.cols]; };
+  Slab<T> slab(width, X.rows);
+
+  for (Index first = 0; first < X.rows; first += kSlabRows) {
+    const Index count = std::min(kSlabRows, X.rows - first);
+    slab.start(count);
+    parallel_for(run, threads, ceil_div(count, kRowsInTask), [&](Index task, int thread) {
+      auto& worker = workers[static_cast<std::size_t>(thread)];
+      const Index row = task * kRowsInTask, height = std::min(kRowsInTask, count - row);
+      worker.load({X.row(first + row), height, X.cols}, 0);
+      for (Index j = 0; j < width; j += shape.cols) {
+        Tile<T> tile{scratch_of(thread), height, 0, shape.cols};
+        if (j < Y.rows) tile = worker.compute(j, Y.rows);
+        tile.cols = std::min(shape.cols, width - j);
+        fill_extra(tile, j, Y.rows, extra, first + row);
+        slab.put(tile, padded_shift.data(), row, j);
+      }
+    });
+    parallel_for(run, threads, n_tiles + ceil_div(width, shape.cols), [&](Index task, int thread) {
+      if (task < n_tiles) {
+        const auto [i, j] = tiles[static_cast<std::size_t>(task)];
+        slab.add_products(i, j, scratch_of(thread), moments.second);
+      } else {
+        slab.add_sums((task - n_tiles) * shape.cols, cell.data() + first, moments.sums);
+      }
+    });
+  }
+}
+
+template void add_moments(const Kernel&, Matrix<const float>, Matrix<const float>, const float*,
+                          Matrix<const float>, const Index*, Moments, const Run&);
+template void add_moments(const Kernel&, Matrix<const double>, Matrix<const double>, const double*,
+                          Matrix<const double>, const Index*, Moments, const Run&);
+
+}  // namespace kerneldg

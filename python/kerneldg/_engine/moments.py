@@ -1,0 +1,133 @@
+"""Sums over rows of their kernel values against landmarks: all that any method needs.
+
+They add up over chunks, workers and domains.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .. import _native
+from .._memory import require_memory
+from .._typing import Array
+from .cells import Cells, group_sums
+from .names import Names
+from .response import ResponseMap
+from .training import Training
+
+# The moments, the landmarks' kernel, their eigenvectors and LAPACK's work space.
+_MATRICES_IN_A_FIT = 12
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """``x -> k(x, rows) - shift``, followed by the columns of a continuous target."""
+
+    kernel: _native.Kernel
+    rows: Array  # (L, d)
+    shift: Array  # (L,), near the features' mean, against cancellation in the second moment
+    response: ResponseMap | None
+
+    @staticmethod
+    def of(kernel: _native.Kernel, rows: Array, values: Array | None, threads: int) -> "FeatureMap":
+        count = len(rows)
+        require_memory(
+            _MATRICES_IN_A_FIT * 8 * count**2, f"A fit with {count:,} landmarks", "Use fewer."
+        )
+        mean = kernel.product(rows, rows, np.full((count, 1), 1 / count), threads)[:, 0]
+        shift = mean.astype(np.float32).astype(np.float64)  # the same in either precision
+        return FeatureMap(kernel, rows, shift, None if values is None else ResponseMap.of(values))
+
+    @property
+    def width(self) -> int:
+        return len(self.rows) + (0 if self.response is None else len(self.response.centers) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of W features."""
+
+    names: Names
+    cells: Cells
+    sums: Array  # (k, W)
+    second: Array  # (W, W), the labelled rows' outer products; (0, 0) if there are none
+    unlabelled_second: Array  # the same for the other rows
+    single: bool  # whether any were computed in float32
+
+    @staticmethod
+    def of(
+        features: FeatureMap, training: Training, threads: int, advance: Callable[[int], object]
+    ) -> "Moments":
+        """One pass over the rows."""
+        width = features.width
+        pieces: list[tuple[Cells, Array]] = []
+        seconds = {True: np.zeros((0, 0)), False: np.zeros((0, 0))}
+        # A float32 row is too coarse for a landmark, or an origin, that float32 cannot hold.
+        single = training.X.dtype == np.float32 and features.kernel.name in ("rbf", "laplacian")
+        single = single and bool((features.rows.astype(np.float32) == features.rows).all())
+        for rows in _native.row_slices(training.X):
+            chunk = training.take(rows)
+            X = _native.dense(chunk.X[:], np.float32 if single else np.float64)
+            cells, cell = Cells.of(chunk.labels, chunk.domains)
+            sums, extra = np.zeros((len(cells), width)), np.empty((len(X), 0))
+            if features.response is not None and chunk.values is not None:
+                extra = features.response(chunk.values)
+            for labelled in np.unique(cells.is_labelled).tolist():
+                if not seconds[labelled].size:
+                    seconds[labelled] = np.zeros((width, width))
+                part = cells.is_labelled[cell] == labelled
+                features.kernel.add_moments(
+                    X[part],
+                    features.rows,
+                    features.shift,
+                    extra[part],
+                    cell[part],
+                    seconds[labelled],
+                    sums,
+                    threads,
+                )
+            pieces = [_merge_cells([*pieces, (cells, sums)])]
+            advance(len(X))
+        full = [second + np.tril(second, -1).T for second in seconds.values()]
+        return Moments(training.names, *pieces[0], full[0], full[1], single)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        names = self.names | other.names
+        cells, sums = _merge_cells([(part._cells_in(names), part.sums) for part in (self, other)])
+        return Moments(
+            names,
+            cells,
+            sums,
+            _add(self.second, other.second),
+            _add(self.unlabelled_second, other.unlabelled_second),
+            self.single or other.single,
+        )
+
+    def _cells_in(self, names: Names) -> Cells:
+        labels, domains = self.names.recode(names, self.cells.label, self.cells.domain)
+        return Cells(domains, labels, self.cells.count)
+
+    def select(self, columns: Array) -> "Moments":
+        """The moments of some features, with only the classes and domains that have rows."""
+        names, labels, domains = self.names.compact(self.cells.label, self.cells.domain)
+        second, unlabelled = (
+            matrix[np.ix_(columns, columns)] if matrix.size else matrix
+            for matrix in (self.second, self.unlabelled_second)
+        )
+        cells = Cells(domains, labels, self.cells.count)
+        return Moments(names, cells, self.sums[:, columns], second, unlabelled, self.single)
+
+
+def _add(a: Array, b: Array) -> Array:
+    return a + b if a.size and b.size else a if a.size else b
+
+
+def _merge_cells(pieces: list[tuple[Cells, Array]]) -> tuple[Cells, Array]:
+    label, domain, count = (
+        np.concatenate([getattr(cells, name) for cells, _ in pieces])
+        for name in ("label", "domain", "count")
+    )
+    merged, place = Cells.of(label, domain)
+    sums = group_sums(np.vstack([sums for _, sums in pieces]), place, len(merged))
+    return replace(merged, count=np.bincount(place, count)), sums
