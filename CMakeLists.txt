@@ -14,7 +14,8 @@ if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   # NO_EXTRAS leaves out link-time optimisation, which could mix instruction levels.
-  pybind11_add_module(_core NO_EXTRAS cpp/bindings/module.cpp cpp/bindings/functions.cpp)
+  pybind11_add_module(_core NO_EXTRAS
+    cpp/bindings/module.cpp cpp/bindings/functions.cpp cpp/bindings/predictor.cpp)
   target_link_libraries(_core PRIVATE kerneldg::core)
   kerneldg_compile_options(_core)
   install(TARGETS _core LIBRARY DESTINATION kerneldg)

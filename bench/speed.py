@@ -1,16 +1,20 @@
 """Speed and memory, each as a ratio to a peer timed in the same run. Use an idle machine."""
 
 import time
+import warnings
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import scipy.linalg
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
+from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import kerneldg as kdg
 from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
+from kerneldg import reference
 from kerneldg._evaluation.mdacv import PAPER_GRID
 
 
@@ -72,8 +76,51 @@ def search() -> None:
     peer = GridSearchCV(kdg.MDA(), grid, cv=LeaveOneGroupOut())
     (fast,) = best_times(partial(ours.fit, X, y, domain), repeats=3)
     (slow,) = best_times(partial(peer.fit, X, y, groups=domain, sample_domain=domain), repeats=1)
-    report("MDACV, times faster than GridSearchCV(MDA)", slow / fast, least=20, note=f"{fast:.1f} s")
+    report(
+        "MDACV, times faster than GridSearchCV(MDA)", slow / fast, least=20, note=f"{fast:.1f} s"
+    )
+
+
+def methods() -> None:
+    """The other projection methods (n = 4,000, d = 64, 10 classes, 4 domains)"""
+    X, y, domain = sites(4000, 64)
+    fits = [partial(method().fit, X, y, domain) for method in (kdg.MDA, kdg.KFD, kdg.CIDG)]
+    mda, *others = best_times(*fits)
+    for name, seconds in zip(("KFD", "CIDG"), others, strict=True):
+        report(f"{name}: time over MDA's", seconds / mda, most=1.3)
+
+    K, smooth = kdg.gram(X), {"ridge": 1.0, "epsilon": 1e-3}  # the peer gets its kernel for free
+    for method, dense, labels, options in (
+        (kdg.SCA, reference.sca, [y], {"beta": 0.5, "delta": 40.0}),
+        (kdg.DICA, reference.dica, [y], {"delta": 1.0, **smooth}),
+        (kdg.UDICA, reference.udica, [], {"ridge": 0.1, "delta": 1.0}),
+        (kdg.StationaryCA, reference.stationary_ca, [None], smooth),
+    ):
+        with warnings.catch_warnings(action="ignore"):  # DICA has only 9 components
+            (ours,) = best_times(partial(method(10, **options).fit, X, y, domain), repeats=2)
+        (peer,) = best_times(
+            partial(dense, K, *labels, domain, n_components=10, **options), repeats=1
+        )
+        name = f"{method.__name__}, 10 components: times faster than dense"
+        report(name, peer / ours, least=3, note=f"{ours:.2f} s")
+
+
+def serving() -> None:
+    """Predicting (2,000 training rows, d = 16): times faster than SVC.predict"""
+    X, y, domain = sites(102_000, 16)
+    model, svm = kdg.MDA().fit(X[:2000], y[:2000], domain[:2000]), SVC().fit(X[:2000], y[:2000])
+
+    def one_by_one(call: Callable[[np.ndarray], object]) -> None:
+        for i in range(2000, 3000):
+            call(X[i : i + 1])
+
+    frozen = model.predictor()
+    ours, peer = best_times(partial(one_by_one, frozen.predict), partial(one_by_one, svm.predict))
+    report("one row through predictor()", peer / ours, least=8, note=f"{ours * 1e3:.1f} us")
+    rows = X[2000:]
+    ours, peer = best_times(partial(model.predict, rows), partial(svm.predict, rows), repeats=2)
+    report("100,000 rows through MDA.predict", peer / ours, least=10, note=f"{ours:.2f} s")
 
 
 if __name__ == "__main__":
-    run(__doc__, gram, fit, predict, search)
+    run(__doc__, gram, fit, predict, search, methods, serving)

@@ -26,6 +26,7 @@ add_library(kerneldg_core STATIC
   src/moments.cpp
   src/nearest.cpp
   src/parallel.cpp
+  src/predictor.cpp
   src/product.cpp
   src/scatter.cpp
   src/tiles.cpp)

@@ -2,6 +2,7 @@
 
 import pickle
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,18 @@ CLASSIFIERS = [
     pytest.param(kdg.SCA, id="SCA"),
     pytest.param(kdg.DICA, id="DICA"),
     pytest.param(partial(kdg.StationaryCA, target="classes"), id="StationaryCA"),
+    pytest.param(partial(MDA, n_landmarks=1000), id="MDA-landmarks"),
+    pytest.param(kdg.MarginalTransferClassifier, id="marginal"),
+    pytest.param(kdg.MultipleKernelClassifier, id="multiple-kernel"),
+    pytest.param(kdg.LowRankExemplarSVM, id="L-SVM"),
+    pytest.param(
+        partial(kdg.CCSA, hidden_layer_sizes=(64,), n_epochs=15, batch_size=32),
+        id="CCSA",
+        marks=pytest.mark.skipif(not find_spec("torch"), reason="needs the extra 'torch'"),
+    ),
 ]
 
-IGNORES_IDS = (kdg.KFD,)
+IGNORES_IDS = (kdg.KFD, kdg.LowRankExemplarSVM)
 
 CENTRES = np.array([[0.0, 0, 0], [6, 0, 0], [0, 6, 0]])
 
@@ -64,7 +74,8 @@ def make_with(make, **parameters):
 
 def assert_finds_the_classes(model, centres=CENTRES):
     assert_array_equal(model.predict(centres), np.arange(len(centres)))
-    assert_allclose(model.predict_proba(centres).sum(axis=1), 1, rtol=1e-12)
+    if hasattr(model, "predict_proba"):
+        assert_allclose(model.predict_proba(centres).sum(axis=1), 1, rtol=1e-12)
 
 
 def replaced(values, new, dtype=float):
@@ -107,6 +118,8 @@ def test_no_ids_means_one_domain_and_a_warning(make):
 
 
 def test_confounded_classes_and_domains_warn(make):
+    if make is kdg.LowRankExemplarSVM:
+        pytest.skip("looks for domains of its own")
     with pytest.warns(DomainWarning, match="confounded"):
         assert_finds_the_classes(make().fit(X, Y, groups=Y))
 
@@ -134,14 +147,15 @@ BAD_FITS = {
 @pytest.mark.parametrize("case", BAD_FITS)
 def test_a_refused_fit_changes_neither_the_model_nor_the_arrays(model, case):
     rows, y, groups, message = BAD_FITS[case]
-    expected, attributes = model.predict_proba(PROBES), dict(vars(model))
+    scores = getattr(model, "predict_proba", None) or model.decision_function
+    expected, attributes = scores(PROBES), dict(vars(model))
     arrays = pickle.dumps((rows, y, groups))
     with pytest.raises(ValueError, match=message):
         model.fit(rows, y, groups=groups)
     assert pickle.dumps((rows, y, groups)) == arrays
     assert vars(model).keys() == attributes.keys()
     assert all(vars(model)[name] is value for name, value in attributes.items())
-    assert_array_equal(model.predict_proba(PROBES), expected)
+    assert_array_equal(scores(PROBES), expected)
 
 
 def test_a_refused_first_fit_leaves_no_model(make):
@@ -190,7 +204,9 @@ def test_shuffled_rows_and_renamed_domains(make, model):
     assert_array_equal(other.predict(PROBES[probe_order]), model.predict(PROBES)[probe_order])
 
 
-def test_a_prediction_does_not_depend_on_its_batch(model):
+def test_a_prediction_does_not_depend_on_its_batch(make):
+    pooled = {"pooling": 1} if "pooling" in make().get_params() else {}  # else it is meant to
+    model = make(**pooled).fit(X, Y, groups=GROUPS)
     mixed = model.predict(PROBES)
     assert [model.predict([row])[0] for row in PROBES[:30]] == mixed[:30].tolist()
     for label in range(3):
@@ -295,7 +311,7 @@ def test_a_linear_kernel_with_more_classes_than_columns(make):
     rows = centres[y] + np.random.default_rng(0).normal(scale=0.5, size=(60, 2))
     model = make_with(make, kernel="linear").fit(rows, y, groups=GROUPS)
     assert_finds_the_classes(model, centres)
-    assert model.transform(rows).shape == (60, 2)
+    assert not hasattr(model, "transform") or model.transform(rows).shape == (60, 2)
 
 
 @pytest.mark.parametrize("alpha", [1, 1e9])
@@ -303,6 +319,8 @@ def test_a_linear_kernel_with_more_classes_than_columns(make):
 @pytest.mark.parametrize("gamma", [1e-3, 1e6])
 def test_corners_of_the_papers_grid(make, alpha, beta, gamma):
     corner = {"alpha": alpha, "beta": beta, "gamma": gamma, "delta": gamma, "mu": 1 / alpha}
+    if "n_components" not in make().get_params():
+        pytest.skip("is not a projection method")
     own = {name: value for name, value in corner.items() if name in make().get_params()}
     model = make(**own).fit(X[:, :2], Y, groups=GROUPS)
     assert np.isfinite(model.transform(PROBES[:, :2])).all()
@@ -315,7 +333,7 @@ def test_corners_of_the_papers_grid(make, alpha, beta, gamma):
 )
 def test_precomputed_kernels(make, model, spoil, message):
     K = reference.gram(X)
-    precomputed = make_with(make, kernel="precomputed").fit(K, Y, groups=GROUPS)
+    precomputed = make_with(make, kernel="precomputed", n_landmarks=None).fit(K, Y, groups=GROUPS)
     assert_array_equal(K, reference.gram(X))
     bad = spoil(K)
     with pytest.raises(ValueError, match=message):
@@ -328,7 +346,9 @@ def test_one_and_two_threads_predict_the_same(make):
     # Enough rows and columns for both the core and the BLAS to use a second thread.
     rows, y, groups = blobs([[135] * 3] * 2)
     rows, probes = np.tile(rows, 40), np.tile(PROBES, 40)
-    one, two = (make(n_jobs=n).fit(rows, y, groups=groups).predict(probes) for n in (1, 2))
+    one, two = (
+        make_with(make, n_jobs=n).fit(rows, y, groups=groups).predict(probes) for n in (1, 2)
+    )
     assert_array_equal(one, two)
 
 

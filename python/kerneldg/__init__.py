@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._arrays import ScatterMatrices, center_gram, gram, median_bandwidth, scatter_matrices
     from ._checks import DomainWarning
     from ._config import show_config
+    from ._engine.predictor import Predictor
     from ._estimators.ccsa import CCSA
     from ._estimators.cidg import CIDG
     from ._estimators.dica import DICA, UDICA
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from ._estimators.multiple_kernel import MultipleKernelClassifier
     from ._estimators.sca import SCA
     from ._estimators.stationary import StationaryCA
+    from ._estimators.table_encoder import TableEncoder
     from ._evaluation.bounds import risk_bounds
     from ._evaluation.compare import compare
     from ._evaluation.comparison import Comparison
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     )
     from ._evaluation.mdacv import MDACV
     from ._evaluation.search import ProjectionCV
+    from ._storage import load, save
 
 __version__ = "0.1.0"
 
@@ -51,9 +54,11 @@ __all__ = [
     "LowRankExemplarSVM",
     "MarginalTransferClassifier",
     "MultipleKernelClassifier",
+    "Predictor",
     "ProjectionCV",
     "ScatterMatrices",
     "StationaryCA",
+    "TableEncoder",
     "center_gram",
     "compare",
     "count_table",
@@ -61,10 +66,12 @@ __all__ = [
     "distributional_variance",
     "domain_mmd",
     "gram",
+    "load",
     "median_bandwidth",
     "plot",
     "reference",
     "risk_bounds",
+    "save",
     "scatter_matrices",
     "scatter_measures",
     "show_config",
@@ -75,6 +82,7 @@ _HOMES = {
     "._arrays": ("ScatterMatrices", "center_gram", "gram", "median_bandwidth", "scatter_matrices"),
     "._checks": ("DomainWarning",),
     "._config": ("show_config",),
+    "._engine.predictor": ("Predictor",),
     "._estimators.ccsa": ("CCSA",),
     "._estimators.cidg": ("CIDG",),
     "._estimators.dica": ("DICA", "UDICA"),
@@ -86,6 +94,7 @@ _HOMES = {
     "._estimators.multiple_kernel": ("MultipleKernelClassifier",),
     "._estimators.sca": ("SCA",),
     "._estimators.stationary": ("StationaryCA",),
+    "._estimators.table_encoder": ("TableEncoder",),
     "._evaluation.bounds": ("risk_bounds",),
     "._evaluation.compare": ("compare",),
     "._evaluation.comparison": ("Comparison",),
@@ -97,6 +106,7 @@ _HOMES = {
     ),
     "._evaluation.mdacv": ("MDACV",),
     "._evaluation.search": ("ProjectionCV",),
+    "._storage": ("load", "save"),
 }
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept every misspelt name.

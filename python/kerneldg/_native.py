@@ -190,3 +190,25 @@ def scatter_matrices(
     labels, domains = dense(labels, np.int64), dense(domains, np.int64)
     _core.scatter_matrices(K, labels, domains, G, F, P, Q, threads)
     return G, F, P, Q
+
+
+_NOTHING = np.empty((0, 0))
+
+
+def compile_predictor(
+    kernel: Kernel,
+    rows: Array,
+    coef: Array,
+    offset: Array,
+    *,
+    n_classes: int,
+    threads: int,
+    weights: Array = _NOTHING,
+    bias: Array = _NOTHING,
+    prototypes: Array = _NOTHING,
+    labels: Array = _NOTHING,
+) -> "_core.Predictor":
+    """Pack a projection, with a linear head, a nearest-neighbour head or none."""
+    projection = kernel.compiled(), dense(rows), dense(coef), offset.tolist()
+    heads = dense(weights), bias.tolist(), dense(prototypes), labels.tolist()
+    return _core.Predictor(*projection, n_classes, *heads, threads)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from .. import _native
 from .._checks import as_rows, check_choice, check_kernel, check_number, warn
@@ -20,6 +21,7 @@ from .._engine.moments import Moments
 from .._engine.names import Names
 from .._engine.nystrom import LandmarkSolver
 from .._engine.plan import LandmarkPlan
+from .._engine.predictor import Predictor
 from .._engine.problem import Problem, Solution
 from .._engine.projection import Projection
 from .._engine.threads import blas_threads
@@ -398,6 +400,17 @@ class KernelProjection(
             The features, in float64.
         """
         return self._map_features(X, "transform", lambda Z: Z)
+
+    def predictor(self) -> Predictor:
+        """Return a frozen, thread-safe copy of the fitted model, for calls with low latency."""
+        check_is_fitted(self)
+        if self._pairwise or self.target_centering == "batch":
+            raise ValueError(
+                "A predictor treats each row on its own and computes its own kernel, which rules "
+                "out target_centering='batch' and kernel='precomputed'."
+            )
+        head, classes = getattr(self, "_head_", None), getattr(self, "classes_", None)
+        return Predictor(self._projection_, head, classes, self._threads)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

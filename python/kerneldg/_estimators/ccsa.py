@@ -18,7 +18,7 @@ from .._memory import require_memory
 from .._native import dense, row_slices
 from .._optional import require
 from .._typing import Array
-from .exemplar_svm import RowScaling
+from .row_scaling import RowScaling
 from .validation import UsesDomains, all_or_nothing, read_fit_input, read_rows
 
 # The authors' program draws one same-class pair for every three of different classes.

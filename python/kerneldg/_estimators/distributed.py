@@ -4,7 +4,7 @@ import copy
 import operator
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from functools import partial, reduce
 from typing import Any
 
@@ -82,7 +82,8 @@ def _tree_sum(parts: list[Any], progress: bool) -> Any:
     on_cluster = progress and dask.config.get("scheduler", None) == "dask.distributed"
     if on_cluster:
         parts = [parts[0].persist()]
-        require("distributed", "dask").progress(parts[0], out=sys.stderr)
+        with redirect_stdout(sys.stderr):
+            require("distributed", "dask").progress(parts[0])
     local_bar = progress and not on_cluster
     with (
         require("dask.diagnostics", "dask").ProgressBar(out=sys.stderr)

@@ -110,7 +110,7 @@ def solve_svm(
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class Summand:
     """One summand of the kernel between rows."""
 
     kernel: _native.Kernel
@@ -148,7 +148,7 @@ class DistributionClassifier(UsesDomains, ClassifierMixin, BaseEstimator):
         """How many n x n matrices `_solve` holds at once."""
         raise NotImplementedError
 
-    def _solve(self, training: Training, between: Array) -> tuple[Sequence[Term], Machines]:
+    def _solve(self, training: Training, between: Array) -> tuple[Sequence[Summand], Machines]:
         """Fit to dense rows that are sorted by class, given the kernel between their domains."""
         raise NotImplementedError
 

@@ -15,6 +15,7 @@ from .._engine.threads import blas_threads
 from .._memory import require_memory
 from .._native import dense
 from .._typing import Array, Rows
+from .row_scaling import RowScaling
 from .validation import (
     UsesDomains,
     all_or_nothing,
@@ -34,32 +35,6 @@ _CURVATURE = 0.01
 
 # Scores are computed this many at a time (8 MB).
 _BLOCK_VALUES = 2**20
-
-
-@dataclass(frozen=True, eq=False)
-class RowScaling:
-    """A shift and one factor for all columns, so that distances keep their proportions."""
-
-    origin: Array
-    factor: float
-
-    @classmethod
-    def to_radius(cls, rows: Array, radius: float | None) -> Self:
-        """Centre the rows and make their root-mean-square length `radius`. None does neither."""
-        varies = (rows != rows[0]).any(axis=0)
-        if not varies.any():
-            raise ValueError("All rows of X are identical, so there is nothing to learn from.")
-        with np.errstate(over="ignore", invalid="ignore"):
-            origin = np.where(varies, rows.mean(axis=0), rows[0])
-            if radius is None:
-                origin[:] = 0
-            length = float(np.linalg.norm(rows - origin) / np.sqrt(len(rows)))
-        if not 1e-150 < length < 1e150:
-            raise ValueError("The lengths of the rows overflow or underflow. Scale X first.")
-        return cls(origin, 1.0 if radius is None else radius / length)
-
-    def __call__(self, X: Rows) -> Array:
-        return np.asarray((dense(X) - self.origin) * self.factor)
 
 
 def low_rank_penalty(G: Array, lambda1: float, lambda2: float) -> tuple[float, Array]:

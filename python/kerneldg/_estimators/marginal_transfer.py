@@ -10,7 +10,7 @@ from .._typing import Array
 from .distribution_kernel import (
     DistributionClassifier,
     Machines,
-    Term,
+    Summand,
     multiply_by_domains,
     solve_svm,
 )
@@ -126,7 +126,7 @@ class MarginalTransferClassifier(DistributionClassifier):
     def _n_matrices(self) -> int:
         return 2  # the kernel, and at most as much again in libsvm's cache
 
-    def _solve(self, training: Training, between: Array) -> tuple[Sequence[Term], Machines]:
+    def _solve(self, training: Training, between: Array) -> tuple[Sequence[Summand], Machines]:
         spec = KernelSpec(
             self.kernel, self.bandwidth, self.bandwidth_scale, self.degree, self.coef0
         )
@@ -136,4 +136,4 @@ class MarginalTransferClassifier(DistributionClassifier):
         multiply_by_domains(K, between, training.domains)
         sizes = np.bincount(training.domains)
         weights = sizes.mean() / sizes[training.domains]
-        return [Term(kernel)], solve_svm(K, training.labels, self.C, self.tol, weights)
+        return [Summand(kernel)], solve_svm(K, training.labels, self.C, self.tol, weights)

@@ -21,7 +21,7 @@ from .._typing import Array
 from .distribution_kernel import (
     DistributionClassifier,
     Machines,
-    Term,
+    Summand,
     averaging,
     class_blocks,
     multiply_by_domains,
@@ -237,11 +237,11 @@ class MultipleKernelClassifier(DistributionClassifier):
     def _n_matrices(self) -> int:
         return len(self._kernels) + 2  # their mix, and at most as much again in libsvm's cache
 
-    def _base_kernels(self, training: Training, between: Array) -> tuple[list[Term], Array]:
+    def _base_kernels(self, training: Training, between: Array) -> tuple[list[Summand], Array]:
         """The kernels that are not constant, and their scaled products with kP, (M, n, n)."""
         (n, d), count, means = training.X.shape, len(self._kernels), averaging(training.domains)
         self.kernel_scales_, self.distributional_variances_ = np.zeros(count), np.zeros(count)
-        terms: list[Term] = []
+        terms: list[Summand] = []
         stack = np.empty((count, n, n))
         for m, given in enumerate(self._kernels):
             try:
@@ -262,14 +262,14 @@ class MultipleKernelClassifier(DistributionClassifier):
             self.kernel_scales_[m] = scale
             self.distributional_variances_[m] = max(0, inner.diagonal().mean() - inner.mean())
             multiply_by_domains(K, between, training.domains)
-            terms.append(Term(kernel, 1 / scale, columns))
+            terms.append(Summand(kernel, 1 / scale, columns))
         if not terms:
             raise ValueError(
                 "Every kernel is constant on the training rows. Check its columns and bandwidth."
             )
         return terms, stack[: len(terms)]
 
-    def _solve(self, training: Training, between: Array) -> tuple[Sequence[Term], Machines]:
+    def _solve(self, training: Training, between: Array) -> tuple[Sequence[Summand], Machines]:
         terms, stack = self._base_kernels(training, between)
         used = self.kernel_scales_ > 0
         lam = _LAM_PER_ROW * len(training.labels) if isinstance(self.lam, str) else self.lam
@@ -278,7 +278,9 @@ class MultipleKernelClassifier(DistributionClassifier):
         d, machines = self._alternate(stack, training.labels, penalty)
         self.kernel_weights_ = np.zeros(len(used))
         self.kernel_weights_[used] = d
-        weighted = [Term(t.kernel, t.weight * w, t.columns) for t, w in zip(terms, d, strict=True)]
+        weighted = [
+            Summand(t.kernel, t.weight * w, t.columns) for t, w in zip(terms, d, strict=True)
+        ]
         return weighted, machines
 
     def _alternate(self, stack: Array, labels: Array, penalty: Penalty) -> tuple[Array, Machines]:

@@ -146,6 +146,10 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
         """Project rows with the chosen model."""
         return np.asarray(self._model.transform(X))
 
+    def predictor(self) -> Any:
+        """The chosen model, frozen for serving."""
+        return self._model.predictor()
+
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The chosen model's feature names."""
         return np.asarray(self._model.get_feature_names_out(input_features))

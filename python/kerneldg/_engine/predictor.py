@@ -1,0 +1,75 @@
+"""A fitted model, frozen for serving."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._typing import Array
+from .heads import Head, LeastSquaresHead, LinearHead, NearestHead
+from .projection import Projection
+
+
+class Predictor:
+    """A frozen, thread-safe copy of a fitted projection and its head. See `MDA.predictor`.
+
+    Each method is one native call. It takes rows as an array of shape (n, d) in the training
+    columns' order, and checks only that shape and that the values are finite. C-contiguous float64
+    rows are not copied. `out`, if given, must be a C-contiguous array of the result's shape and
+    type.
+    """
+
+    __slots__ = ("_answers", "_arguments", "_classes", "_compiled")
+
+    def __init__(
+        self, projection: Projection, head: Head | None, classes: Array | None, threads: int
+    ) -> None:
+        self._arguments = projection, head, classes, threads
+        self._classes = None if classes is None else classes.copy()
+        # What the index that the core picks stands for.
+        self._answers = self._classes
+        parts: dict[str, Array] = {}
+        if isinstance(head, LinearHead):
+            parts = {"weights": head.weights, "bias": head.bias}
+        elif isinstance(head, LeastSquaresHead):
+            parts = {"weights": head.weights[:, np.newaxis], "bias": np.array([head.mean])}
+        elif isinstance(head, NearestHead):
+            parts = {"prototypes": head.features}
+            if classes is None:
+                self._answers = head.labels.copy()
+            else:
+                parts["labels"] = head.labels
+        self._compiled = _native.compile_predictor(
+            projection.kernel,
+            projection.rows,
+            projection.weights,
+            projection.offset,
+            n_classes=0 if classes is None else len(classes),
+            threads=threads,
+            **parts,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, self._arguments
+
+    @property
+    def classes(self) -> Array | None:
+        """The labels, in the order of the probabilities' columns; None without classes."""
+        return None if self._classes is None else self._classes.copy()
+
+    def transform(self, X: Any, out: Array | None = None) -> Array:
+        """Return the features, float64 of shape (n, n_components)."""
+        return self._compiled.transform(X, out)
+
+    def predict_proba(self, X: Any, out: Array | None = None) -> Array:
+        """Return the class probabilities, float64 of shape (n, n_classes)."""
+        return self._compiled.probabilities(X, out)
+
+    def predict(self, X: Any, out: Array | None = None) -> Array:
+        """Return the labels or values, of shape (n,) and of the training targets' type."""
+        if self._answers is None:
+            return self._compiled.values(X, out)
+        chosen = self._compiled.choose(X)
+        if out is not None and (out.shape, out.dtype) != (chosen.shape, self._answers.dtype):
+            raise ValueError(f"out must have shape {chosen.shape} and type {self._answers.dtype}.")
+        return self._answers.take(chosen, out=out)

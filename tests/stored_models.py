@@ -1,0 +1,73 @@
+"""One small model of each kind that can be saved.
+
+tests/stored/ holds them as each format version wrote them, with their outputs. Those files never
+change. For a new format version, run this module to add its folder.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import kerneldg as kdg
+from helpers import sites
+from kerneldg._evaluation.ids import fit_with_ids
+from kerneldg._storage import FORMAT_VERSION
+
+STORED = Path(__file__).parent / "stored"
+METHODS = ("predict", "predict_proba", "decision_function", "transform")
+
+KINDS = {
+    "mda": kdg.MDA,
+    "mda-paper-1nn": lambda: kdg.MDA(formulation="paper", head="1nn", target_centering="batch"),
+    "mda-landmarks": lambda: kdg.MDA(kernel="linear", n_landmarks=6),
+    "mdacv": lambda: kdg.MDACV(alphas=[1, 9], gammas=np.array([1.0]), bandwidth_scales=(1,)),
+    "search": lambda: kdg.ProjectionCV(kdg.KFD(), {"mu": [0.1, 1]}),
+    "kfd": lambda: kdg.KFD(kernel="laplacian"),
+    "cidg": lambda: kdg.CIDG(kernel="polynomial"),
+    "sca": lambda: kdg.SCA(3),
+    "dica": kdg.DICA,
+    "dica-continuous": lambda: kdg.DICA(2, target="continuous", n_landmarks=6),
+    "udica": lambda: kdg.UDICA(3),
+    "stationary": lambda: kdg.StationaryCA(3),
+    "marginal": kdg.MarginalTransferClassifier,
+    "multiple-kernel": kdg.MultipleKernelClassifier,
+    "lsvm": kdg.LowRankExemplarSVM,
+    "ccsa": lambda: kdg.CCSA(hidden_layer_sizes=(4,), n_epochs=2),
+    "scalers": lambda: make_pipeline(StandardScaler(), kdg.DomainScaler(), kdg.MDA()),
+    "table": lambda: make_pipeline(kdg.TableEncoder(), kdg.MDA()),
+}
+
+
+def as_input(kind, X):
+    if kind != "table":
+        return X
+    frame = pd.DataFrame({"a": X[:, 0], "b": np.where(X[:, 1] > 1, np.nan, X[:, 1])})
+    return frame.assign(c=np.where(X[:, 2] > 0, "high", "low"))
+
+
+def fitted(kind):
+    X, y, domain = sites(45, 3)
+    y = X[:, 0] if "continuous" in kind else np.array(["007", "NA", "é"])[y]
+    model = KINDS[kind]()
+    fit_with_ids(model, as_input(kind, X), y, domain)
+    return model
+
+
+def outputs(kind, model, X):
+    rows = as_input(kind, X)
+    return {name: getattr(model, name)(rows) for name in METHODS if hasattr(model, name)}
+
+
+if __name__ == "__main__":
+    folder = STORED / f"v{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    expected = {"X": sites(30, 3, seed=1)[0]}
+    for kind in KINDS:
+        model = fitted(kind)
+        kdg.save(model, folder / f"{kind}.kdg")
+        for name, values in outputs(kind, model, expected["X"]).items():
+            expected[f"{kind} {name}"] = values
+    np.savez_compressed(folder / "expected.npz", **expected)

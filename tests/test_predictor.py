@@ -1,0 +1,76 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kerneldg as kdg
+from helpers import sites
+
+X, y, domain = sites(separation=0.7)
+NAMES = np.array(["b", "a", "long"])[y]
+NEW = sites(9000, seed=1)[0]  # more than one chunk
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        kdg.MDA(),
+        kdg.MDA(kernel="linear", head="1nn"),
+        kdg.MDACV(kernel="laplacian", n_landmarks=20, alphas=[9], bandwidth_scales=[1]),
+        kdg.UDICA(kernel="polynomial"),
+        kdg.DICA(3, target="continuous"),
+        kdg.DICA(3, target="continuous", head="1nn"),
+    ],
+    ids=repr,
+)
+def test_equals_the_estimator(model):
+    model.fit(X, X[:, 0] if getattr(model, "target", None) == "continuous" else NAMES, domain)
+    frozen = pickle.loads(pickle.dumps(model.predictor()))
+    for method in ("transform", "predict_proba", "predict"):
+        if not hasattr(model, method):
+            with pytest.raises(ValueError, match="This model"):
+                getattr(frozen, method)(NEW)
+            continue
+        expected = getattr(model, method)(NEW)
+        out = np.empty_like(expected)
+        assert getattr(frozen, method)(NEW, out=out) is out
+        if expected.dtype.kind == "U":
+            assert_array_equal(out, expected)
+        else:
+            assert_allclose(out, expected, atol=1e-12)
+        assert_array_equal(getattr(frozen, method)(NEW[5:6].tolist()), out[5:6])
+
+
+def test_is_frozen_and_thread_safe():
+    model = kdg.MDA().fit(X, NAMES, domain)
+    frozen, expected = model.predictor(), model.predict(NEW)
+    model.classes_[:] = "x"
+    model.fit(-X, y, domain)
+    with ThreadPoolExecutor(4) as pool:
+        parts = list(pool.map(frozen.predict, np.array_split(NEW, 300)))
+    assert_array_equal(np.concatenate(parts), expected)
+    assert frozen.predict(NEW[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("rows", "out", "message"),
+    [
+        (X[0], None, "2-d"),
+        (X[:, :2], None, "2 columns"),
+        (X + 1j, None, "real numbers"),
+        (np.full((1, 4), np.nan), None, "NaN"),
+        (X, np.empty((3, 2)), "out must"),
+        (X, np.empty((len(X), 2), np.float32), "out must"),
+    ],
+)
+@pytest.mark.parametrize("method", ["transform", "predict_proba", "predict"])
+def test_bad_arguments(method, rows, out, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(kdg.MDA().fit(X, y, domain).predictor(), method)(rows, out=out)
+
+
+def test_a_model_that_needs_its_batch_has_no_predictor():
+    with pytest.raises(ValueError, match="target_centering"):
+        kdg.MDA(target_centering="batch").fit(X, y, domain).predictor()
