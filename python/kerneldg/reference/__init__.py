@@ -1,4 +1,4 @@
-"""The equations of Multidomain Discriminant Analysis as literal numpy loops.
+"""The equations of Multidomain Discriminant Analysis and its peers, in literal numpy.
 
 Use this package to check another implementation, or to read beside the paper. It is slow on
 purpose, computes in float64 only, and shares no code with the rest of kerneldg.
@@ -15,15 +15,20 @@ Equation 12, Q              :func:`within_class_scatter`
 Equation 17, Algorithm 1    :func:`mda`
 ==========================  =======================================
 
+The methods that the paper compares with are dense n x n eigenproblems on the centred kernel:
+:func:`kfd`, :func:`sca`, :func:`cidg`, :func:`udica`, :func:`dica` and :func:`stationary_ca`.
+Like :func:`mda`, each takes the uncentred Gram matrix and returns a :class:`Solution`.
+
 References
 ----------
 S. Hu, K. Zhang, Z. Chen and L. Chan, "Domain Generalization via Multidomain Discriminant
 Analysis", UAI 2019.
 """
 
+from ._discriminant import cidg, kfd, sca
+from ._invariant import dica, stationary_ca, udica
 from ._kernels import center_batch, center_gram, gram, median_bandwidth, nearest_neighbor
 from ._mda import (
-    MDASolution,
     ScatterMatrices,
     average_class_discrepancy,
     average_domain_discrepancy,
@@ -34,21 +39,28 @@ from ._mda import (
     scatter_matrices,
     within_class_scatter,
 )
+from ._solution import Solution
 
 __all__ = [
-    "MDASolution",
     "ScatterMatrices",
+    "Solution",
     "average_class_discrepancy",
     "average_domain_discrepancy",
     "between_class_scatter",
     "center_batch",
     "center_gram",
+    "cidg",
     "class_conditional_embedding",
     "class_representation",
+    "dica",
     "gram",
+    "kfd",
     "mda",
     "median_bandwidth",
     "nearest_neighbor",
+    "sca",
     "scatter_matrices",
+    "stationary_ca",
+    "udica",
     "within_class_scatter",
 ]

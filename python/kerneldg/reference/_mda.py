@@ -4,14 +4,14 @@ The paper's feature-space vectors appear only after multiplication by the featur
 ``Phi phi(x_i)`` is column i of K. So each such vector is held here as a mix of K's columns.
 """
 
-from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._kernels import Array, as_matrix, as_square, center_batch, center_gram
+from ._kernels import Array, as_matrix, as_square, center_gram
+from ._solution import Solution, generalized_eigh, range_basis
 
 Labels = NDArray[Any]
 
@@ -235,74 +235,6 @@ def scatter_matrices(K: ArrayLike, y: ArrayLike, groups: ArrayLike) -> ScatterMa
     )
 
 
-@dataclass(frozen=True, eq=False)
-class MDASolution:
-    """The leading solutions of equation 17, as :func:`mda` returns them.
-
-    Attributes
-    ----------
-    eigenvalues : ndarray of shape (q,)
-        The diagonal of Gamma, largest first.
-    eigenvectors : ndarray of shape (n, q)
-        B, scaled so that ``B' denominator B = I``. The sign of a column is arbitrary.
-    K_train : ndarray of shape (n, n)
-        The uncentred training Gram matrix.
-    """
-
-    eigenvalues: Array
-    eigenvectors: Array
-    K_train: Array = field(repr=False)
-
-    def transform(self, K_new: ArrayLike, target_centering: str = "source") -> Array:
-        """Project rows into the learned space.
-
-        Parameters
-        ----------
-        K_new : array-like of shape (n_new, n)
-            The uncentred kernel between the rows and the training rows.
-        target_centering : {"source", "batch"}, default="source"
-            Centre on the training rows' mean or, as Algorithm 1 does, on the new rows' own.
-
-        Returns
-        -------
-        ndarray of shape (n_new, q)
-            ``K_t B Gamma^(-1/2)``, where K_t is the centred `K_new`.
-        """
-        K_new = as_matrix(K_new, "K_new", len(self.K_train))
-        if target_centering == "source":
-            K_t = center_gram(K_new, self.K_train)
-        elif target_centering == "batch":
-            K_t = center_batch(K_new)
-        else:
-            raise ValueError(
-                f'target_centering must be "source" or "batch", got {target_centering!r}.'
-            )
-        return K_t @ self.eigenvectors @ np.diag(self.eigenvalues**-0.5)
-
-
-def _generalized_eigh(numerator: Array, denominator: Array) -> tuple[Array, Array]:
-    """Solve ``numerator B = denominator B Gamma``, largest first, with ``B' denominator B = I``."""
-    try:
-        L = np.linalg.cholesky(denominator)
-    except np.linalg.LinAlgError as error:
-        raise ValueError(
-            "The denominator of equation 17 is not positive definite. Check that K is positive "
-            "semidefinite; then lower alpha and gamma, or raise eps."
-        ) from error
-    values, vectors = np.linalg.eigh(np.linalg.solve(L, np.linalg.solve(L, numerator).T))
-    return np.asarray(values[::-1]), np.asarray(np.linalg.solve(L.T, vectors[:, ::-1]))
-
-
-def _range_basis(K: Array) -> Array:
-    """Return W whose columns span the range of the centred K, with ``W' (H K H) W = I``."""
-    values, vectors = np.linalg.eigh(center_gram(K))
-    # Centring leaves each entry with an error relative to the raw K, and n of them can add up.
-    keep = values > len(K) * np.finfo(np.float64).eps * np.abs(K).max()
-    if not keep.any():
-        raise ValueError("The centred K has no positive eigenvalue: are all rows identical?")
-    return np.asarray(vectors[:, keep] / np.sqrt(values[keep]))
-
-
 def mda(
     K: ArrayLike,
     y: ArrayLike,
@@ -314,7 +246,7 @@ def mda(
     n_components: int | None = None,
     formulation: str = "paper",
     eps: float = 1e-5,
-) -> MDASolution:
+) -> Solution:
     """Solve ``(beta F + (1 - beta) P) B = (gamma G + alpha Q + K) B Gamma`` (equation 17).
 
     Parameters
@@ -343,7 +275,7 @@ def mda(
 
     Returns
     -------
-    MDASolution
+    Solution
         The eigenvalues, the eigenvectors, and a method that projects rows.
     """
     K, y, groups = _checked(as_square(K, "K"), y, groups)
@@ -362,15 +294,15 @@ def mda(
     elif formulation == "centered":
         # With B = W z, each matrix M becomes W' M W and K becomes I. Applying W to K before the
         # outer products, not to M after them, keeps it from magnifying M's rounding errors.
-        basis = _range_basis(K)
+        basis = range_basis(K)
         G, F, P, Q = scatter_matrices(basis.T @ center_gram(K), y, groups)
         regularizer = np.eye(basis.shape[1])
     else:
         raise ValueError(f'formulation must be "paper" or "centered", got {formulation!r}.')
 
     numerator = beta * F + (1 - beta) * P
-    values, vectors = _generalized_eigh(numerator, gamma * G + alpha * Q + regularizer)
+    values, vectors = generalized_eigh(numerator, gamma * G + alpha * Q + regularizer)
     q = min(n_classes - 1, int(np.linalg.matrix_rank(numerator, hermitian=True)))
     if n_components is not None:
         q = min(q, n_components)
-    return MDASolution(values[:q], basis @ vectors[:, :q], K.copy())
+    return Solution(values[:q], basis @ vectors[:, :q], K.copy())
