@@ -1,0 +1,5 @@
+"""A comparison as one HTML page, with no scripts, nothing to fetch and no need of matplotlib."""
+
+from .page import render
+
+__all__ = ["render"]

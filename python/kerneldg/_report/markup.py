@@ -1,0 +1,84 @@
+"""Pieces of HTML. A user's text enters the page only through `escape`."""
+
+import html
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from ..plot._drawing import shorten
+
+# Control characters, which HTML forbids, and the surrogates that stand for undecodable bytes in a
+# file name, which UTF-8 cannot hold.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+_LONGEST_LEVEL_HEADINGS = 70  # characters over all columns that fit across the page
+_SHORT_HEADING = 6  # no wider than the numbers under it
+_SHARES = ("accuracy", "balanced_accuracy")
+
+
+def escape(value: object) -> str:
+    """Any value as inert text, fit for an element or a quoted attribute."""
+    return html.escape(_UNWRITABLE.sub("\ufffd", str(value)))
+
+
+def text(value: object) -> str:
+    """A value in full, isolated so that right-to-left text does not reorder its neighbours."""
+    return f"<bdi>{escape(value)}</bdi>"
+
+
+def name(value: object) -> str:
+    """A value cut to fit a cell, with the whole of it as a tooltip."""
+    short = shorten(value)
+    if short == str(value):
+        return text(value)
+    return f'<bdi title="{escape(value)}">{escape(short)}</bdi>'
+
+
+def score(value: float, scoring: str) -> str:
+    """An accuracy as a percentage, any other score as it is, and a dash for none."""
+    if not math.isfinite(value):
+        return "&ndash;"
+    return f"{value:.1%}" if scoring in _SHARES else f"{value:.3f}"
+
+
+def gap(value: float, scoring: str) -> str:
+    """A difference between scores; between accuracies, in percentage points."""
+    return f"{100 * value:+.1f}" if scoring in _SHARES else f"{value:+.3f}"
+
+
+def gap_unit(scoring: str) -> str:
+    """What follows a `gap` in a sentence."""
+    return " points" if scoring in _SHARES else ""
+
+
+def aside(markup: str) -> str:
+    """A paragraph on how to read what is beside it."""
+    return f'<p class="aside">{markup}</p>'
+
+
+def bullets(notes: Iterable[str]) -> str:
+    """Plain sentences as a list, or nothing if there are none."""
+    items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    return f"<ul>{items}</ul>" if items else ""
+
+
+def cell(markup: str, kind: str = "") -> str:
+    """A table's cell, of an optional CSS class."""
+    return f'<td class="{kind}">{markup}</td>' if kind else f"<td>{markup}</td>"
+
+
+def crowded(names: Sequence[object]) -> bool:
+    """Whether these column headings should be turned upright to save width."""
+    longest = max(len(shorten(each)) for each in names)
+    return longest > _SHORT_HEADING and longest * len(names) > _LONGEST_LEVEL_HEADINGS
+
+
+def table(
+    headings: Iterable[str], rows: Iterable[tuple[str, Iterable[str]]], kind: str = "grid"
+) -> str:
+    """A table that scrolls if it is large. Each row is its heading and its `cell`s."""
+    head = "".join(f"<th>{heading}</th>" for heading in headings)
+    body = "\n".join(f"<tr><th>{heading}</th>{''.join(cells)}</tr>" for heading, cells in rows)
+    return (
+        f'<div class="{kind}" tabindex="0"><table><thead><tr>{head}</tr></thead>\n'
+        f"<tbody>{body}</tbody></table></div>"
+    )

@@ -1,0 +1,36 @@
+"""The data behind a report, validated and encoded once."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._checks import as_rows
+from .._evaluation.diagnostics import read_classes, read_codes
+from .._typing import Array, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    X: Rows
+    classes: tuple[Any, ...]
+    class_of_row: Array
+    domains: tuple[Any, ...]
+    domain_of_row: Array
+    counts: Array  # (n_domains, n_classes)
+    label_column: str
+    domain_column: str
+
+    @classmethod
+    def of(cls, X: Any, y: Any, groups: Any, label_column: str, domain_column: str) -> Self:
+        X = as_rows(X)
+        classes, labels = read_classes(y, X.shape[0])
+        domains, codes = read_codes(groups, "groups", X.shape[0])
+        counts = np.zeros((len(domains), len(classes)), np.int64)
+        np.add.at(counts, (codes, labels), 1)
+        return cls(X, classes, labels, domains, codes, counts, label_column, domain_column)
+
+
+def largest(sizes: Array, most: int) -> Array:
+    """The positions of the `most` largest sizes, in their original order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:most])
