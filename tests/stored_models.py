@@ -20,6 +20,8 @@ STORED = Path(__file__).parent / "stored"
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
 KINDS = {
+    "auto": kdg.AutoClassifier,
+    "auto-batch": lambda: kdg.AutoClassifier(use_target_batch=True),
     "mda": kdg.MDA,
     "mda-paper-1nn": lambda: kdg.MDA(formulation="paper", head="1nn", target_centering="batch"),
     "mda-landmarks": lambda: kdg.MDA(kernel="linear", n_landmarks=6),

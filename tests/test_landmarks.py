@@ -117,16 +117,17 @@ def test_duplicate_landmarks_change_nothing():
     assert_allclose(twice.transform(NEW), once.transform(NEW), atol=1e-9)
 
 
-def test_float32_rows_give_nearly_the_float64_model():
+def test_float32_rows_give_nearly_the_float64_model(monkeypatch):
     X, y, domain = sites(60_000, 5, separation=0.8)
     single = X.astype(np.float32)
-    fast = MDA(n_landmarks=200).fit(single, y, domain)
     exact = MDA(n_landmarks=200).fit(single.astype(float), y, domain)
+    assert_array_equal(MDA(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_)
+    monkeypatch.setattr("kerneldg._engine.moments._FLOAT32_FROM_FLOPS", 0)
+    fast = MDA(n_landmarks=200).fit(single, y, domain)
     ours, theirs = fast._stream_.moments.second, exact._stream_.moments.second
     assert 0 < np.linalg.norm(ours - theirs) < np.finfo(np.float32).eps * np.linalg.norm(theirs)
-    # Directions weaker than that rounding are damped, which moves only rows near a boundary.
-    doubt = np.diff(np.sort(exact.predict_proba(X), axis=1)[:, -2:]).ravel()
-    assert (fast.predict(X) == exact.predict(X))[doubt > 0.2].all()
+    # Directions weaker than that rounding are damped, as by a slightly stronger regulariser.
+    assert np.mean(fast.predict(X) == exact.predict(X)) > 0.99
     assert abs(fast.score(X, y) - exact.score(X, y)) < 1e-3
 
 

@@ -76,7 +76,8 @@ def test_a_fresh_process_predicts_the_same_bits(tmp_path):
     model = kdg.MDA().fit(X, y, domain)
     kdg.save(model, tmp_path / "m.kdg", metadata={"label": "é"})
     np.save(tmp_path / "X.npy", NEW)
-    code = "import kerneldg as k, numpy as n; n.save('p', k.load('m.kdg').predict_proba(n.load('X.npy')))"
+    code = "import kerneldg as k, numpy as n\n"
+    code += "n.save('p', k.load('m.kdg').predict_proba(n.load('X.npy')))"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert_array_equal(np.load(tmp_path / "p.npy"), model.predict_proba(NEW))
     assert read(tmp_path / "m.kdg").metadata == {"label": "é"}

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from ._estimators.sca import SCA
     from ._estimators.stationary import StationaryCA
     from ._estimators.table_encoder import TableEncoder
-    from ._evaluation.bounds import risk_bounds
+    from ._evaluation.auto import AutoClassifier
+    from ._evaluation.bounds import RiskBounds, risk_bounds
     from ._evaluation.compare import compare
     from ._evaluation.comparison import Comparison
     from ._evaluation.diagnostics import (
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     )
     from ._evaluation.mdacv import MDACV
     from ._evaluation.search import ProjectionCV
+    from ._evaluation.table import Table
     from ._storage import load, save
 
 __version__ = "0.1.0"
@@ -48,6 +50,7 @@ __all__ = [
     "MDACV",
     "SCA",
     "UDICA",
+    "AutoClassifier",
     "Comparison",
     "DomainScaler",
     "DomainWarning",
@@ -56,8 +59,10 @@ __all__ = [
     "MultipleKernelClassifier",
     "Predictor",
     "ProjectionCV",
+    "RiskBounds",
     "ScatterMatrices",
     "StationaryCA",
+    "Table",
     "TableEncoder",
     "center_gram",
     "compare",
@@ -95,7 +100,8 @@ _HOMES = {
     "._estimators.sca": ("SCA",),
     "._estimators.stationary": ("StationaryCA",),
     "._estimators.table_encoder": ("TableEncoder",),
-    "._evaluation.bounds": ("risk_bounds",),
+    "._evaluation.auto": ("AutoClassifier",),
+    "._evaluation.bounds": ("RiskBounds", "risk_bounds"),
     "._evaluation.compare": ("compare",),
     "._evaluation.comparison": ("Comparison",),
     "._evaluation.diagnostics": (
@@ -106,6 +112,7 @@ _HOMES = {
     ),
     "._evaluation.mdacv": ("MDACV",),
     "._evaluation.search": ("ProjectionCV",),
+    "._evaluation.table": ("Table",),
     "._storage": ("load", "save"),
 }
 

@@ -19,6 +19,9 @@ from .training import Training
 # The moments, the landmarks' kernel, their eigenvectors and LAPACK's work space.
 _MATRICES_IN_A_FIT = 12
 
+# A smaller pass takes a fraction of a second in float64, and might as well have its accuracy.
+_FLOAT32_FROM_FLOPS = 2e10
+
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
@@ -38,6 +41,15 @@ class FeatureMap:
         mean = kernel.product(rows, rows, np.full((count, 1), 1 / count), threads)[:, 0]
         shift = mean.astype(np.float32).astype(np.float64)  # the same in either precision
         return FeatureMap(kernel, rows, shift, None if values is None else ResponseMap.of(values))
+
+    def suits_float32(self, training: Training) -> bool:
+        """Whether to sum these rows' features in float32, which is twice as fast."""
+        return (
+            training.X.dtype == np.float32
+            and len(training.labels) * self.width**2 >= _FLOAT32_FROM_FLOPS
+            and self.kernel.name in ("rbf", "laplacian")  # the others' values are unbounded
+            and bool((self.rows.astype(np.float32) == self.rows).all())
+        )
 
     @property
     def width(self) -> int:
@@ -63,9 +75,7 @@ class Moments:
         width = features.width
         pieces: list[tuple[Cells, Array]] = []
         seconds = {True: np.zeros((0, 0)), False: np.zeros((0, 0))}
-        # A float32 row is too coarse for a landmark, or an origin, that float32 cannot hold.
-        single = training.X.dtype == np.float32 and features.kernel.name in ("rbf", "laplacian")
-        single = single and bool((features.rows.astype(np.float32) == features.rows).all())
+        single = features.suits_float32(training)
         for rows in _native.row_slices(training.X):
             chunk = training.take(rows)
             X = _native.dense(chunk.X[:], np.float32 if single else np.float64)

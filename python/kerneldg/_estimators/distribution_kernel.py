@@ -6,26 +6,22 @@ The product is equation 5 of Muandet's slides, "Domain Generalization" (2012).
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.svm import SVC
 
 from .. import _native
 from .._checks import as_ids, check_choice, check_number, encode
 from .._engine.training import KernelSpec, Training
 from .._memory import require_memory
 from .._typing import Array, Rows
+from .svm import Machines, Summand, class_blocks, margin_slices, pairwise_margins
 from .validation import UsesDomains, all_or_nothing, read_fit_input, read_rows
 
 # Squared MMDs are differences of means that are at most 1, so smaller ones are rounding errors.
 _SAME_DISTRIBUTION = 1e-12
-
-# libsvm's own limit. scikit-learn lifts it, and a badly scaled linear kernel then never returns.
-_MOST_SVM_STEPS = 10**7
 
 
 def averaging(domains: Array) -> Array:
@@ -79,49 +75,6 @@ def _median_mmd(inner: Array) -> float:
     squared = inner.diagonal()[:, None] + inner.diagonal() - 2 * inner
     distances = np.sqrt(squared[squared > _SAME_DISTRIBUTION])
     return float(np.median(distances)) if len(distances) else math.inf
-
-
-def class_blocks(labels: Array) -> list[slice]:
-    """The rows of each class, for labels that are sorted."""
-    return [slice(*ends) for ends in pairwise([0, *np.cumsum(np.bincount(labels))])]
-
-
-@dataclass(frozen=True, eq=False)
-class Machines:
-    """One SVM for each pair of classes."""
-
-    alpha: Array  # (n, c): a row's multiplier in the SVM of its own class against class j
-    offset: Array  # (c, c), antisymmetric: [i, j] counts for class i and against class j
-
-
-def solve_svm(
-    K: Array, labels: Array, cost: float, tol: float, weights: Array | None = None
-) -> Machines:
-    """Solve with scikit-learn, and unpack libsvm's layout."""
-    svm = SVC(C=cost, kernel="precomputed", tol=tol, max_iter=_MOST_SVM_STEPS)
-    svm.fit(K, labels, sample_weight=weights)
-    c = len(svm.classes_)
-    alpha, offset = np.zeros((len(labels), c)), np.zeros((c, c))
-    others = np.arange(c - 1) + (np.arange(c - 1) >= labels[svm.support_, None])
-    alpha[svm.support_[:, None], others] = np.abs(svm.dual_coef_.T)
-    # With two classes only, scikit-learn turns the sign to favour the second.
-    offset[np.triu_indices(c, 1)] = -svm.intercept_ if c == 2 else svm.intercept_
-    return Machines(alpha, offset - offset.T)
-
-
-@dataclass(frozen=True, eq=False)
-class Summand:
-    """One summand of the kernel between rows."""
-
-    kernel: _native.Kernel
-    weight: float = 1.0
-    columns: Array | None = None
-
-    def product(self, X: Rows, Y: Array, coef: Array, threads: int) -> Array:
-        """weight * k(X, Y) @ coef."""
-        if self.columns is not None:
-            X, Y = X[:, self.columns], Y[:, self.columns]
-        return self.weight * self.kernel.product(X, Y, coef, threads)
 
 
 class DistributionClassifier(UsesDomains, ClassifierMixin, BaseEstimator):
@@ -249,14 +202,9 @@ class DistributionClassifier(UsesDomains, ClassifierMixin, BaseEstimator):
         coef = self.dual_coef_ * similarity[training.domains[support], None]
         rows, c = training.X[support], len(self.classes_)
         votes, total = np.zeros((2, X.shape[0], c))
-        blocks = class_blocks(training.labels[support])
-        for chunk in _native.row_slices(X):
-            new = _native.dense(X[chunk])
-            pull = np.zeros((len(new), c, c))  # [:, i, j]: of class i's rows, against class j
-            for label, block in enumerate(blocks):
-                for term in self._terms_:
-                    pull[:, label] += term.product(new, rows[block], coef[block], threads)
-            margins = pull - pull.transpose(0, 2, 1) + self.intercept_
+        labels, machines = training.labels[support], Machines(coef, self.intercept_)
+        for chunk in margin_slices(X, c):
+            margins = pairwise_margins(X[chunk], self._terms_, rows, labels, machines, threads)
             votes[chunk], total[chunk] = (margins > 0).sum(axis=2), margins.sum(axis=2)
         # The margins settle ties, and are squeezed so that they never outweigh a vote.
         return np.asarray(total if c == 2 else votes + total / (3 * (np.abs(total) + 1)))

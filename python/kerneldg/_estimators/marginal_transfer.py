@@ -7,13 +7,8 @@ import numpy as np
 from .._checks import check_kernel, check_number
 from .._engine.training import KernelSpec, Training
 from .._typing import Array
-from .distribution_kernel import (
-    DistributionClassifier,
-    Machines,
-    Summand,
-    multiply_by_domains,
-    solve_svm,
-)
+from .distribution_kernel import DistributionClassifier, multiply_by_domains
+from .svm import Machines, Summand, solve_svm
 
 
 class MarginalTransferClassifier(DistributionClassifier):

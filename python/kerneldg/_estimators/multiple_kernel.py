@@ -18,15 +18,8 @@ from sklearn.exceptions import ConvergenceWarning
 from .._checks import check_kernel, check_number, warn
 from .._engine.training import KernelSpec, Training
 from .._typing import Array
-from .distribution_kernel import (
-    DistributionClassifier,
-    Machines,
-    Summand,
-    averaging,
-    class_blocks,
-    multiply_by_domains,
-    solve_svm,
-)
+from .distribution_kernel import DistributionClassifier, averaging, multiply_by_domains
+from .svm import Machines, Summand, class_blocks, solve_svm
 
 _DEFAULT_KERNELS = (
     {"kernel": "rbf", "bandwidth_scale": 0.5},

@@ -31,7 +31,7 @@ WIDTHS = (1.0, 4.0, 0.5)
 COSTS = (1.0, 10.0, 100.0, 0.1)
 
 
-def _subsample(y: Array, size: int, seed: int) -> Array:
+def covering_sample(y: Array, size: int, seed: int) -> Array:
     """At most `size` rows at random, in order, but at least one of each class."""
     order = np.random.default_rng(seed).permutation(len(y))
     _, firsts = np.unique(y[order], return_index=True)
@@ -59,7 +59,7 @@ class _Pooled(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Array, groups: Array) -> Self:
-        rows = _subsample(y, self.max_rows, self.seed)
+        rows = covering_sample(y, self.max_rows, self.seed)
         self.model_ = self._fit(_real_rows(_safe_indexing(X, rows)), y[rows], groups[rows])
         self.classes_ = self.model_.classes_
         return self
@@ -90,7 +90,7 @@ class PooledSVM(_Pooled):
         )
 
     def _fit(self, X: Rows, y: Array, groups: Array) -> Any:
-        rows = _subsample(y, SEARCH_ROWS, self.seed)
+        rows = covering_sample(y, SEARCH_ROWS, self.seed)
         standardize, gamma, cost = self._search(X[rows], y[rows], groups[rows])
         model = make_pipeline(_scaler(X, standardize), SVC(C=cost, gamma=gamma))
         rarest = np.unique(y, return_counts=True)[1].min()

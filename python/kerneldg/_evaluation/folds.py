@@ -47,7 +47,7 @@ def _default_splits(training: Training, count: int) -> Iterable[tuple[Array, Arr
         return ((rows[a], rows[b]) for a, b in splitter.split(rows, groups=groups))
     count = min(count, len(rows))
     warn(
-        f"One domain is too few to hold one out, so the search uses {count} folds of its rows. "
+        f"One domain is too few to hold one out, so tuning uses {count} folds of its rows. "
         "Their scores do not tell how the model does at a new domain.",
         DomainWarning,
     )
@@ -103,5 +103,8 @@ def make_folds(given: FitInput, cv: Any) -> list[Fold]:
         tests = [test[domains[test] == domain] for domain in held_out] if whole else [test]
         folds.append(Fold(np.concatenate([train, np.flatnonzero(~labelled)]), tests))
     if skipped:
-        warn(f"{skipped} folds are left out: their training rows hold one class.", DomainWarning)
+        warn(
+            f"{skipped} of the folds are left out: their training rows hold one class.",
+            DomainWarning,
+        )
     return folds

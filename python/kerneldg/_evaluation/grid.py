@@ -3,13 +3,12 @@
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .._engine.threads import blas_threads
 from .._engine.training import Training
 from .._estimators.base import KernelProjection
 from .._progress import progress_bar
@@ -17,10 +16,7 @@ from .._typing import Array
 from .folds import Fold
 from .scoring import Scoring
 from .sweep import Sweep
-
-# Below this many rows, kernels run side by side with one thread each. Above it they take turns
-# with all the threads, which is as fast and holds one n x n matrix at a time.
-_SIDE_BY_SIDE_BELOW = 3000
+from .tasks import run_tasks, threads_per_task
 
 
 def score_grid(
@@ -51,14 +47,9 @@ def score_grid(
         tasks += [(every, members)] if together else [([f], members) for f in every]
 
     threads = _native.threads_from(n_jobs)
-    cores = _native.config()["threads"]
-    workers = min(threads or cores, cores, len(tasks))
-    if workers > 1 and len(data.labels) < _SIDE_BY_SIDE_BELOW:
-        threads = 1
-        for estimator in estimators:
-            estimator.n_jobs = 1
-    else:
-        workers = 1
+    each = threads_per_task(threads, len(data.labels), len(tasks))
+    for estimator in estimators:
+        estimator.n_jobs = each or None
 
     scores = [np.empty((len(settings), len(fold.tests))) for fold in folds]
     stopped = threading.Event()
@@ -80,9 +71,8 @@ def score_grid(
                 sweep = Sweep(shared, data, folds[f], training, seen, solver, scoring)
                 scores[f][members] = sweep.scores(advance_or_stop)
 
-        with blas_threads(threads, len(data.labels)), ThreadPoolExecutor(workers) as pool:
-            try:
-                list(pool.map(run, tasks) if workers > 1 else map(run, tasks))
-            finally:
-                stopped.set()
+        try:
+            run_tasks(run, tasks, threads, len(data.labels))
+        finally:
+            stopped.set()
     return scores

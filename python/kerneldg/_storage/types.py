@@ -21,6 +21,7 @@ _ESTIMATORS = {
     "CCSA": "kerneldg._estimators.ccsa",
     "DomainScaler": "kerneldg._estimators.domain_scaler",
     "TableEncoder": "kerneldg._estimators.table_encoder",
+    "AutoClassifier": "kerneldg._evaluation.auto",
     "MDACV": "kerneldg._evaluation.mdacv",
     "ProjectionCV": "kerneldg._evaluation.search",
     "Pipeline": "sklearn.pipeline",
@@ -42,7 +43,11 @@ _RECORDS = {
     "Training": "kerneldg._engine.training",
     "Stream": "kerneldg._estimators.streaming",
     "DistributionKernel": "kerneldg._estimators.distribution_kernel",
-    "Summand": "kerneldg._estimators.distribution_kernel",
+    "Summand": "kerneldg._estimators.svm",
+    "Machines": "kerneldg._estimators.svm",
+    "KernelSVM": "kerneldg._estimators.svm",
+    "Discriminant": "kerneldg._evaluation.members",
+    "Blend": "kerneldg._evaluation.blend",
     "RowScaling": "kerneldg._estimators.row_scaling",
 }
 
