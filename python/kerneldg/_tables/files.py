@@ -1,0 +1,90 @@
+"""Which files to read, and with which reader."""
+
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from .._checks import warn
+from .._estimators.table_encoder import listed
+from .arrays import read_mat, read_npz
+from .cells import Cells, ReadOptions
+from .excel import read_excel
+from .limits import MOST_DOMAINS, TableError, TableNote, check_limit, damaged_as_error
+from .parquet import read_parquet
+from .text import read_text
+
+Reader = Callable[[Path, ReadOptions], Iterator[Cells]]
+
+_READERS: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".dat"), read_text),
+    **dict.fromkeys((".xlsx", ".xlsm"), read_excel),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    ".npz": read_npz,
+    ".mat": read_mat,
+}
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "is an old or password-protected Excel file. Save it as plain xlsx or CSV",
+    b"MATLAB 7.3": "is a MATLAB 7.3 file. Save it again with the option -v7",
+    b"\x1f\x8b": "is compressed. Unpack it first",
+    b"\x93NUMPY": "holds one bare array. Save it with numpy.savez",
+    b"%PDF": "is a PDF file, not a table",
+}
+_NOT_DATA = (".", "~$", "readme", "license", "licence")
+
+
+def _reader(path: Path) -> Reader:
+    """Go by the first bytes where they tell, as files are often misnamed."""
+    if not path.is_file():
+        raise TableError(
+            f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
+        )
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise TableError(f"{path} is empty.")
+    for mark, problem in _UNREADABLE.items():
+        if start.startswith(mark):
+            raise TableError(f"{path} {problem}.")
+    if start.startswith(b"PK\x03\x04"):
+        with damaged_as_error(path, "an xlsx or npz file"), zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+        if "[Content_Types].xml" in members:
+            return read_excel
+        if any(name.endswith(".npy") for name in members):
+            return read_npz
+        raise TableError(f"{path} is a zip archive, but not an xlsx or npz file.")
+    if start.startswith(b"PAR1\x15"):
+        return read_parquet
+    if start.startswith(b"MATLAB 5.0"):
+        return read_mat
+    return _READERS.get(path.suffix.lower(), read_text)
+
+
+def read_cells(path: Path, options: ReadOptions) -> Iterator[Cells]:
+    """Yield a file's table in one or more chunks, none of them empty."""
+    return _reader(path)(path, options)
+
+
+def _holds_data(path: Path) -> bool:
+    known = path.suffix.lower() in _READERS
+    return known and path.is_file() and not path.name.lower().startswith(_NOT_DATA)
+
+
+def list_files(paths: Sequence[Path]) -> list[Path]:
+    """Replace each folder by the tables in it."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        entries = sorted(path.iterdir())
+        if not (tables := list(filter(_holds_data, entries))):
+            raise TableError(f"{path} has no file that ends in {', '.join(_READERS)}.")
+        others = set(entries) - set(tables)
+        if skipped := sorted(entry.name for entry in others if entry.name[0] != "."):
+            warn(f"{path}: skipped {listed(skipped)}.", TableNote)
+        files += tables
+    check_limit(len(files), MOST_DOMAINS, "files", "The input")
+    if len({file.resolve() for file in files}) < len(files):
+        raise TableError("One file is given twice, so its rows would count double.")
+    return files

@@ -1,0 +1,152 @@
+"""Delimited text: its encoding, its separator and its rows.
+
+The rows come from the csv module. `pandas.read_csv` pads a short row without a word, so a cut file
+or a lost separator would pass, and it does not say which line a row came from.
+"""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from .._checks import warn
+from .cells import Cells, ReadOptions, Row
+from .layout import SAMPLE_ROWS, find_table
+from .limits import LONGEST_ROW, MOST_COLUMNS, TableError, check_limit
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+# On a tie the earlier wins: commas occur inside numbers and text far more often than the others.
+_SEPARATORS = "\t;|,"
+_BLOCK = 2**20
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        block = file.read(_BLOCK)
+        for mark, name in _MARKS:
+            if block.startswith(mark):
+                return name
+        even, odd = block[0::2].count(0), block[1::2].count(0)
+        if max(even, odd) > len(block) / 8 and min(even, odd) < max(even, odd) / 10:
+            return "utf-16-le" if odd > even else "utf-16-be"
+        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", block[:4096])) > 1 + len(block[:4096]) / 50:
+            raise TableError(f"{path} is not text, xlsx, Parquet, npz or mat.")
+        decoder, plain = codecs.getincrementaldecoder("utf-8")(), True
+        while block:
+            try:
+                plain &= decoder.decode(block).isascii()
+            except UnicodeDecodeError as error:
+                if not plain or len(re.findall(rb"[\xc2-\xf4]", error.object[: error.start])) > 3:
+                    return "utf-8"  # with a damaged part, which reading then reports
+                return _legacy_encoding(path, error.object, error.start)
+            block = file.read(_BLOCK)
+    left, _ = decoder.getstate()
+    return _legacy_encoding(path, left, 0) if plain and left else "utf-8"
+
+
+def _legacy_encoding(path: Path, block: bytes, start: int) -> str:
+    # Western words have an accent here and there; other scripts are all high bytes.
+    if re.search(rb"[\x80-\xff]{4}", block):
+        raise TableError(
+            f"{path} is not UTF-8, and does not look like Western European text. Name its "
+            "encoding with --encoding, such as cp1251, gbk, shift_jis or cp949."
+        )
+    sample = block[max(0, start - 10) : start + 10].decode("cp1252", "replace")
+    warn(
+        f"{path} is not UTF-8, so it is read as Windows-1252. If {sample!r} looks wrong, pass "
+        "--encoding."
+    )
+    return "cp1252"
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    while line := file.readline(LONGEST_ROW + 1):
+        check_limit(len(line), LONGEST_ROW, "characters in one line", path)
+        yield line.lstrip("\ufeff").rstrip("\x1a")  # joined files keep each part's marks
+
+
+def _separator(lines: list[str]) -> str:
+    def agreement(sep: str) -> float:
+        """The share of the rows that have the most usual number of fields, if that is several."""
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):
+            for row in csv.reader(lines, delimiter=sep, skipinitialspace=True):
+                widths[len(row)] += 1
+        several = [count for width, count in widths.items() if width > 1]
+        return max(several) / widths.total() if several else 0
+
+    shares = {sep: agreement(sep) for sep in _SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    lines = [line.strip() for line in lines]
+    return " " if shares[best] < 0.5 < agreement(" ") and shares[best] * len(lines) <= 1 else best
+
+
+def _rows(lines: Iterable[str], sep: str, before: int, path: Path) -> Iterator[Row]:
+    record: list[str] = []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        for line in lines:
+            size = len(line) + (size if record else 0)
+            check_limit(size, LONGEST_ROW, "characters in one row", path)
+            record.append(line.strip() + "\n" if sep == " " else line)
+            yield record[-1]
+
+    line = before + 1
+    try:
+        for cells in csv.reader(feed(), delimiter=sep, skipinitialspace=True):
+            # Lenient parsing allows a space after a closing quote, but would also let a stray
+            # quote swallow the lines below it.
+            if len(record) > 1 or (cells and cells[-1].endswith(("\n", "\r"))):
+                list(csv.reader(record, delimiter=sep, skipinitialspace=True, strict=True))
+            check_limit(len(cells), MOST_COLUMNS, "columns", path)
+            yield Row(line, cells)
+            line += len(record)
+            record.clear()
+    except csv.Error as error:
+        raise TableError(
+            f"{path}, line {line}: a quote is not closed, or a field is too long ({error})."
+        ) from None
+
+
+def read_text(path: Path, options: ReadOptions) -> Iterator[Cells]:
+    """Read CSV, TSV and their kin."""
+    encoding = options.encoding or _encoding(path)
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            lines = _lines(file, path)
+            before = sum(1 for _ in islice(lines, options.skip_rows or 0))
+            head, size, sep = [], 0, options.sep
+            for line in lines:
+                head.append(line)
+                size += len(line)
+                if len(head) >= SAMPLE_ROWS or size > 4 * LONGEST_ROW:
+                    break
+            if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):
+                head, before, sep = head[1:], before + 1, sep or hint[1]
+            sep = sep or _separator([line for line in head if line.strip()])
+            if sep in '"\r\n':
+                raise TableError(f"{path}: {sep!r} cannot separate fields. Pass --sep.")
+            yield from find_table(
+                _rows(chain(head, lines), sep, before, path), str(path), options, sep
+            )
+    except UnicodeError:
+        raise TableError(
+            f"{path} is damaged, or is not {encoding} throughout. Name its encoding with "
+            "--encoding."
+        ) from None
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise TableError(f"--encoding {encoding!r} is not a known text encoding.") from None
