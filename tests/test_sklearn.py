@@ -20,6 +20,7 @@ ESTIMATORS = [
     kdg.MDA(head="1nn", formulation="paper"),
     kdg.MDA(kernel="precomputed"),
     kdg.MDACV(alphas=[10, 100], gammas=[1], bandwidth_scales=[1], cv=2),
+    kdg.AutoClassifier(),
     kdg.KFD(),
     kdg.CIDG(),
     kdg.SCA(),
