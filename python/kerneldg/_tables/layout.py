@@ -18,6 +18,7 @@ SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
 _MOST_FOOTER_ROWS = 20
 _SAMPLE_COLUMNS = 200  # half from each end; more would only slow the search for the header
+_UNIT = re.compile(r"[-\u2013\u2014=]+|\[.*\]|\(.*\)")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum(me)?:?|gesamt|average|mean", re.IGNORECASE)
 
 
@@ -112,7 +113,7 @@ def _locate(
     start = header + 1
     if len(rows) > start + 1 and _holds_units(sample, start):
         warn(
-            f"{where} {rows[start].line} has words where the rows below have numbers, and is "
+            f"{where} {rows[start].line} has no numbers where the rows below do, and is "
             f"skipped as a row of units: {listed(filter(None, sample.rows[start]), 3)}."
         )
         start += 1
@@ -120,8 +121,10 @@ def _locate(
 
 
 def _holds_units(sample: _Sample, i: int) -> bool:
-    # One word among numbers may as well be a bad value, which is reported as such.
-    return sample.words(i) > 1 and not sample.numbers(i) and not sample.recurs(i)
+    if sample.numbers(i) or sample.recurs(i):
+        return False
+    # One bare word may as well be a bad value, which is reported as such.
+    return sample.words(i) > 1 or all(map(_UNIT.fullmatch, filter(None, sample.rows[i])))
 
 
 def _check_not_numbered(sample: _Sample, i: int, where: str) -> None:

@@ -60,7 +60,7 @@ def _names_by_position(cells: Cells, schema: Schema, options: ReadOptions) -> li
     for size in (width, width - 1) if padded else (width,):
         for names in layouts:
             if len(names) == size:
-                if absent := [name for name in schema.columns if name not in set(names)]:
+                if absent := sorted(set(schema.columns) - set(names)):
                     warn(
                         f"{cells.source} is read as the training columns without {listed(absent)}.",
                         TableNote,
@@ -97,8 +97,17 @@ def read_new_rows(
         columns = [values.numbers(cells, j) for j in numeric]
         seen |= np.array([not np.isnan(column).all() for column in columns], bool)
         columns += [values.categories(cells, j) for j in places[len(numeric) :]]
+        X = pd.DataFrame(dict(zip(wanted, columns, strict=True)))
+        blank = np.logical_and.reduce(
+            [c == "" if c.dtype == object else np.isnan(c) for c in columns]
+        )
+        if blank.any():
+            warn(
+                f"{path}, {cells.unit} {cells.lines[blank.argmax()]}: every column that the model "
+                "reads is missing, so the answer for such a row says nothing about it."
+            )
         yield NewRows(
-            pd.DataFrame(dict(zip(wanted, columns, strict=True))),
+            X,
             [(head.names[j], texts(cells.columns[j])) for j in kept],
             None if domain is None else texts(cells.columns[domain]),
         )

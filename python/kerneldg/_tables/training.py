@@ -49,7 +49,7 @@ class Dataset:
     groups: Array
     label: str
     domain: str | None
-    columns: list[str]  # all those of the first file, in its order
+    columns: list[str]  # those of the first file in its order, without vectors beside a matrix
     named: bool
     files: list[Path]
 
@@ -227,4 +227,5 @@ def read_training(paths: Sequence[Path], roles: Roles, options: ReadOptions) -> 
         )
     check_names(classes, "classes")
     check_names(domains, "domains")
-    return Dataset(_features(files, roles), y, ids, label, domain, head.names, head.named, paths)
+    columns = [name for name in head.names if name not in head.aside]
+    return Dataset(_features(files, roles), y, ids, label, domain, columns, head.named, paths)

@@ -1,0 +1,100 @@
+"""`kerneldg compare`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from .console import show, show_json, tell
+from .methods import DEFAULT_COMPARED, METHODS, make
+from .options import (
+    add_command,
+    add_reading_options,
+    add_training_options,
+    at_least,
+    method_name,
+    read_dataset,
+)
+
+
+def add_parser(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "compare",
+        run,
+        "score methods on sites that they never saw",
+        "data.csv --label disease --domain hospital --report report.html",
+        "data.xlsx --label disease --domain hospital --methods mda,cidg --json",
+        "sites/ --label last",
+    )
+    add_training_options(parser)
+    parser.add_argument(
+        "--methods",
+        type=lambda text: [method_name(name) for name in text.split(",")],
+        default=DEFAULT_COMPARED,
+        metavar="A,B",
+        help=f"from {', '.join(METHODS)} (default: {','.join(DEFAULT_COMPARED)})",
+    )
+    parser.add_argument(
+        "--scoring",
+        default="accuracy",
+        metavar="NAME",
+        help="a scikit-learn scorer, such as balanced_accuracy (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--max-folds",
+        type=at_least(2),
+        default=20,
+        metavar="N",
+        help="with more sites than this, hold several out at once (default: %(default)s)",
+    )
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Hold out each site in turn, and score the methods beside two baselines that pool sites."""
+    from .._atomic import replacing
+    from .._estimators.table_encoder import TableEncoder
+    from .._evaluation.compare import compare
+    from .._report import render
+    from .outputs import check_output
+
+    data = read_dataset(args)
+    check_output(args.report, data.files)
+    if len(set(data.groups)) < 2:
+        raise ValueError(f"Every row is from {data.groups[0]!r}, so no site can be held out.")
+    tell(f"Read {data.describe()}.")
+    encoder = TableEncoder().fit(data.X)  # only to describe and draw; each fold fits its own
+    notes = [*encoder.describe(), "Each fold learned these steps from its own training rows."]
+    result = compare(
+        {name: make(name) for name in args.methods},
+        data.X,
+        data.y,
+        data.groups,
+        scoring=args.scoring,
+        max_folds=args.max_folds,
+        preprocessor=TableEncoder(),
+        progress=sys.stderr.isatty(),
+    )
+    if args.json:
+        show_json(result.to_dict() | {"preprocessing": notes})
+    else:
+        table = repr(result).replace("to_frame() and scores", "--json and --report")
+        show("\n".join([table, "", *notes]))
+    if args.report:
+        page = render(
+            result,
+            encoder.transform(data.X),
+            data.y,
+            data.groups,
+            title=", ".join(path.resolve().name for path in args.data[:4])
+            + ", ..." * (len(args.data) > 4),
+            label=data.label,
+            domain=data.domain or "file",
+            notes=notes,
+        )
+        with replacing(args.report) as temporary:
+            temporary.write_text(page, encoding="utf-8", errors="replace")
+        tell(f"Wrote {args.report}.")

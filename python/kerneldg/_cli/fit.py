@@ -1,0 +1,67 @@
+"""`kerneldg fit`."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from .console import show, tell
+from .methods import DEFAULT_METHOD, METHODS, make
+from .options import (
+    add_command,
+    add_reading_options,
+    add_training_options,
+    method_name,
+    read_dataset,
+)
+
+
+def add_parser(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "fit",
+        run,
+        "train on all the sites, and save the model",
+        "data.csv --label disease --domain hospital -o model.kdg",
+        "a.csv b.csv c.csv --label disease --drop patient --method mdacv -o model.kdg",
+    )
+    add_training_options(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="MODEL", help="the file to write"
+    )
+    parser.add_argument(
+        "--method",
+        type=method_name,
+        default=DEFAULT_METHOD,
+        help=f"one of {', '.join(METHODS)} (default: %(default)s)",
+    )
+    add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Train on every row, and save the model with its preprocessing. It contains training rows."""
+    from sklearn.pipeline import Pipeline
+
+    from .._estimators.table_encoder import TableEncoder
+    from .._storage import save
+    from .model import Model, Origin
+    from .outputs import check_output
+
+    data = read_dataset(args)
+    check_output(args.output, data.files)
+    tell(f"Read {data.describe()}.")
+    encoder, estimator = TableEncoder(), make(args.method)
+    estimator.fit(encoder.fit_transform(data.X), data.y, groups=data.groups)
+    origin = Origin(
+        label=data.label,
+        domain=data.domain,
+        columns=data.columns,
+        named=data.named,
+        missing=args.missing,
+        class_rows=dict(sorted(Counter(data.y).items())),
+        domain_rows=dict(sorted(Counter(data.groups).items())),
+    )
+    pipeline = Pipeline([("encoder", encoder), ("model", estimator)])
+    save(pipeline, args.output, metadata=origin.to_metadata())
+    show(Model(pipeline, origin).describe())
+    tell(f"Wrote {args.output}.")

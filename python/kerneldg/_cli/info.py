@@ -1,0 +1,29 @@
+"""`kerneldg info`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .console import show, show_json
+from .options import add_command
+
+
+def add_parser(commands: Any) -> None:
+    parser = add_command(
+        commands, "info", run, "describe a saved model", "model.kdg", "model.kdg --json"
+    )
+    parser.add_argument("model", type=Path, help="a file from `kerneldg fit` or kerneldg.save")
+    parser.add_argument("--json", action="store_true", help="print JSON, with every name in full")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Print a model's method, classes and sites, the columns that it reads, and what it gives."""
+    from .model import Model
+
+    model, stored = Model.read(args.model)
+    if args.json:
+        file = {"format_version": stored.format_version, "written_by": stored.written_by}
+        show_json(file | model.facts())
+    else:
+        show(f"{'file':<12}format {stored.format_version}, from kerneldg {stored.written_by}")
+        show(model.describe())

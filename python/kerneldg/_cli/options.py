@@ -1,0 +1,121 @@
+"""Options that several subcommands share, and the checks of their values."""
+
+import argparse
+import difflib
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .methods import METHODS
+
+if TYPE_CHECKING:
+    from .._tables.cells import ReadOptions
+    from .._tables.training import Dataset
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def add_command(
+    commands: Any,
+    name: str,
+    run: Callable[[argparse.Namespace], None],
+    summary: str,
+    *examples: str,
+) -> argparse.ArgumentParser:
+    """Add a subcommand whose help ends in examples."""
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=textwrap.fill(run.__doc__ or summary, 78),
+        epilog="examples:\n" + "\n".join(f"  kerneldg {name} {line}" for line in examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # an abbreviation would stop working when an option is added
+    )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def method_name(text: str) -> str:
+    name = text.strip().lower().replace("_", "-")
+    if name not in METHODS:
+        near = "".join(f" Did you mean {m}?" for m in difflib.get_close_matches(name, METHODS, 1))
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(METHODS)}.{near}")
+    return name
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) < 10**9):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least}")
+        return int(text)
+
+    return count
+
+
+def _separator(text: str) -> str:
+    if len(sep := _SEPARATOR_NAMES.get(text.lower(), text)) != 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one character, 'tab' or 'space'")
+    return sep
+
+
+def add_column_list(group: Any, flag: str, purpose: str) -> None:
+    """Add an option that takes columns. Repeated, it takes them all."""
+
+    def names(text: str) -> list[str]:
+        parts = text.replace("\\,", "\0").split(",")
+        return [part.replace("\0", ",") for part in parts if part.strip()]
+
+    group.add_argument(flag, type=names, action="extend", default=[], metavar="A,B", help=purpose)
+
+
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        nargs="+",
+        type=Path,
+        help="a table with a column of sites; or one file for each site, or a folder of them",
+    )
+    group = parser.add_argument_group("columns, by name, by position from 1, or 'last'")
+    group.add_argument("--label", required=True, metavar="COLUMN", help="the class to predict")
+    group.add_argument("--domain", metavar="COLUMN", help="each row's site (default: its file)")
+    add_column_list(group, "--drop", "columns to leave out")
+    add_column_list(group, "--categorical", "columns whose numbers are codes, not amounts")
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading, where the file does not tell").add_argument
+    add("--sep", type=_separator, help="the character between fields, 'tab' or 'space'")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", help="such as cp1251 or shift_jis")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
+    add("--skip-rows", type=at_least(0), metavar="N", help="lines above the table")
+    add("--sheet", "--matrix", metavar="NAME", help="which part of an xlsx, npz or mat file")
+    add(
+        "--missing",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="another way to write a gap, such as -999; may be repeated",
+    )
+
+
+def reading_options(args: argparse.Namespace) -> "ReadOptions":
+    from .._tables.cells import ReadOptions
+
+    return ReadOptions(
+        sep=args.sep,
+        decimal=args.decimal,
+        encoding=args.encoding,
+        header=args.header,
+        skip_rows=args.skip_rows,
+        sheet=args.sheet,
+        missing=tuple(args.missing),
+    )
+
+
+def read_dataset(args: argparse.Namespace) -> "Dataset":
+    from .._tables.training import Roles, read_training
+
+    roles = Roles(args.label, args.domain, tuple(args.drop), tuple(args.categorical))
+    return read_training(args.data, roles, reading_options(args))
