@@ -3,9 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := CMakeLists.txt $(shell find cpp -type f)
-CPP := $(shell find cpp -name '*.cpp' -o -name '*.hpp')
+CPP := $(shell find cpp examples -name '*.cpp' -o -name '*.hpp')
+WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH"
+SITE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench docs example sanitize wheel build clean
 
 demo: build
 	$(BIN)/kerneldg demo
@@ -20,16 +22,35 @@ lint: build $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 # Unset, these two let OpenBLAS choose its best kernel for the peers.
-bench: build $(VENV)/.extra-test
+bench: build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/speed.py
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/scale.py
+
+docs: build $(VENV)/.extra-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+# Built without OpenMP, which checks that configuration too.
+example: build
+	$(WITH_TOOLS) cmake -S examples/cpp -B build/example -G Ninja -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_PREFIX_PATH=$(SITE) -DKERNELDG_OPENMP=OFF -DKERNELDG_WERROR=$(KERNELDG_WERROR)
+	$(WITH_TOOLS) cmake --build build/example
+	$(BIN)/python examples/cpp/export.py build/example/predict
+
+sanitize: build $(VENV)/.extra-test
+	$(WITH_TOOLS) .ci/sanitize
+
+wheel: build $(VENV)/.extra-wheel
+	rm -rf dist wheelhouse
+	$(BIN)/python -m build
+	$(WITH_TOOLS) auditwheel repair dist/*.whl
 
 build: $(VENV)/.built
 
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) build dist wheelhouse
 
 # The build tools stay in the environment, so that a rebuild compiles only what changed.
-INSTALL := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet \
+INSTALL := $(WITH_TOOLS) $(BIN)/python -m pip install --quiet \
 	--no-build-isolation --config-settings=build-dir=build/editable --editable
 
 $(VENV)/.tools:

@@ -4,6 +4,8 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
+from unittest import mock
 
 import numpy as np
 import scipy.linalg
@@ -14,18 +16,52 @@ from threadpoolctl import threadpool_limits
 
 import kerneldg as kdg
 from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
-from kerneldg import reference
+from kerneldg import _native, reference
+from kerneldg._engine import shifted
 from kerneldg._evaluation.mdacv import PAPER_GRID
 
 
 def gram() -> None:
     """Gram matrix of 4,000 rows: times faster than scikit-learn's rbf_kernel"""
-    for d, target in ((16, 3.5), (128, 2.5), (800, 1.5)):
-        X = sites(4000, d)[0]
-        ours, peer = best_times(
-            partial(kdg.gram, X, bandwidth=d**0.5), partial(rbf_kernel, X, gamma=0.5 / d)
-        )
-        report(f"float64, symmetric, d = {d}", peer / ours, least=target, note=f"{ours:.3f} s")
+    symmetric_targets = {16: 3.5, 128: 2.5, 800: 1.5}
+    for dtype, d in product((np.float64, np.float32), (2, 16, 128, 800, 4096)):
+        X, Y = np.split(sites(8000, d)[0].astype(dtype), 2)
+        for kind, other in (("symmetric", None), ("cross", Y)):
+            ours, peer = best_times(
+                partial(kdg.gram, X, other, bandwidth=d**0.5),
+                partial(rbf_kernel, X, other, gamma=0.5 / d),
+                repeats=3,
+            )
+            target = symmetric_targets.get(d, 1) if other is None else 1
+            name, note = f"{np.dtype(dtype)}, {kind}, d = {d}", f"{ours:.3f} s"
+            report(name, peer / ours, least=2.5 if dtype is np.float32 else target, note=note)
+
+
+def scatter() -> None:
+    """Dense G, F, P and Q (n = 4,000, 10 classes, 4 domains)"""
+    X, y, domain = sites(4000, 64)
+    K = kdg.gram(X)
+    ours, peer = best_times(
+        partial(kdg.scatter_matrices, K, y, domain), partial(scipy.linalg.blas.dsyrk, 1.0, K.T)
+    )
+    report("time over one syrk", ours / peer, most=1.3, note=f"{ours:.2f} s")
+
+
+def threads() -> None:
+    """Large native kernels: two threads over one"""
+    X, y, domain = sites(40_000, 128)
+    few, K, kernel = X[:6000], kdg.gram(X[:3000]), _native.Kernel("rbf", 12.0)
+    moments = np.empty((len(X), 0)), y, np.zeros((1000, 1000)), np.zeros((10, 1000))
+    for name, call in {
+        "Gram matrix": lambda n: kernel.matrix(few, threads=n),
+        "kernel product": lambda n: kernel.product(X, X[:2000], X[:2000, :9], n),
+        "median distance": lambda n: _native.median_bandwidth(few, "rbf", n),
+        "nearest neighbour": lambda n: _native.nearest_neighbor(X[:, :9], few[:, :9], n),
+        "scatter matrices": lambda n: _native.scatter_matrices(K, y[:3000], domain[:3000], n),
+        "moments": lambda n: kernel.add_moments(X, X[:1000], np.zeros(1000), *moments, n),
+    }.items():
+        one, two = best_times(partial(call, 1), partial(call, 2), repeats=3)
+        report(name, one / two, least=1.7)
 
 
 def _cholesky(K: np.ndarray) -> Seconds:
@@ -38,13 +74,18 @@ def _cholesky(K: np.ndarray) -> Seconds:
 
 def fit() -> None:
     """Default MDA.fit (d = 64, 10 classes, 4 domains)"""
-    for n, target in ((4000, 2.5),):
+    for n, target in ((4000, 1.5), (12_000, 1)):
         X, y, domain = sites(n, 64)
         call = partial(kdg.MDA().fit, X, y, domain)
-        ours, peer = best_times(call, partial(_cholesky, kdg.gram(X)))
+        ours, peer = best_times(call, partial(_cholesky, kdg.gram(X)), repeats=5 if n < 5000 else 2)
         report(f"n = {n}: time in Choleskys", ours / peer, most=target, note=f"{ours:.2f} s")
         peak = max(resident_peak(call), traced_peak(call))
         report(f"n = {n}: peak memory in n x n matrices", peak / (8 * n * n), most=1.3)
+        features = call().transform(X[:500] + 0.1)
+        with mock.patch.object(shifted, "solve", shifted.solve_directly):
+            direct = call().transform(X[:500] + 0.1)
+        error = np.abs(features - direct).max() / np.abs(direct).max()
+        report(f"n = {n}: relative distance from the float64 solve", error, most=1e-6)
 
     X, y, domain = sites(200, 64)
 
@@ -122,5 +163,21 @@ def serving() -> None:
     report("100,000 rows through MDA.predict", peer / ours, least=10, note=f"{ours:.2f} s")
 
 
+def soak() -> None:
+    """10,000 fits and predicts, exact and on landmarks in turn"""
+    X, y, domain = sites(100, 8, classes=3)
+
+    def rounds(count: int) -> None:
+        for i in range(count):
+            model = kdg.MDA(n_landmarks=20 if i % 2 else None).fit(X, y, domain)
+            model.predict(X)
+            model.predictor().predict_proba(X)
+
+    rounds(500)
+    report(
+        "MB of growth after 500 to warm up", resident_peak(partial(rounds, 10_000)) / 1e6, most=1
+    )
+
+
 if __name__ == "__main__":
-    run(__doc__, gram, fit, predict, search, methods, serving)
+    run(__doc__, gram, scatter, threads, fit, methods, search, predict, serving, soak)

@@ -3,8 +3,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.kernel_approximation import Nystroem
@@ -12,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, StratifiedKF
 
 import kerneldg as kdg
 from helpers import assert_same_features, sites
-from kerneldg import MDA, _native, reference
+from kerneldg import MDA
 from kerneldg._engine.moments import Moments
 from kerneldg._estimators import base
 from kerneldg._evaluation import baselines
@@ -33,29 +31,6 @@ METHODS = [
     partial(kdg.StationaryCA, 4),
     partial(kdg.StationaryCA, target="classes"),
 ]
-
-
-@given(
-    n=st.sampled_from([1, 31, 33, 257, 1030]),
-    count=st.sampled_from([1, 11, 95, 96, 193, 200]),
-    extras=st.sampled_from([0, 1, 30]),
-    dtype=st.sampled_from([np.float32, np.float64]),
-    name=st.sampled_from(_native.KERNELS),
-)
-def test_native_moments_equal_those_of_the_stored_features(n, count, extras, dtype, name):
-    rng = np.random.default_rng(n + count)
-    rows, landmarks, extra = (
-        rng.normal(size=shape).astype(dtype) for shape in ((n, 3), (count, 3), (n, extras))
-    )
-    shift, cells = rng.random(count).astype(dtype), rng.integers(4, size=n)
-    features = reference.gram(rows, landmarks, kernel=name, bandwidth=1.5) - shift
-    features = np.hstack([features, extra])
-    second, sums = np.ones((count + extras,) * 2), np.ones((4, count + extras))
-    _native.Kernel(name, 1.5).add_moments(rows, landmarks, shift, extra, cells, second, sums)
-    expected = 1 + np.tril(features.T @ features)
-    tolerance = 30 * np.finfo(dtype).eps * expected.max()
-    assert_allclose(second, expected, rtol=0, atol=tolerance)
-    assert_allclose(sums, 1 + np.eye(4)[cells].T @ features, rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("make", METHODS)

@@ -305,3 +305,26 @@ def test_an_unknown_level_is_refused():
     result = run_at_level("sse9", "-c", "import kerneldg; kerneldg.gram([[0.0], [1.0]])")
     assert result.returncode == 1
     assert "ValueError: KERNELDG_SIMD must be baseline, avx2 or avx512, not 'sse9'" in result.stderr
+
+
+@given(
+    n=st.sampled_from([1, 31, 33, 257, 1030]),
+    count=st.sampled_from([1, 11, 95, 96, 193, 200]),
+    extras=st.sampled_from([0, 1, 30]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    name=st.sampled_from(_native.KERNELS),
+)
+def test_moments_equal_those_of_the_stored_features(n, count, extras, dtype, name):
+    rng = np.random.default_rng(n + count)
+    rows, landmarks, extra = (
+        rng.normal(size=shape).astype(dtype) for shape in ((n, 3), (count, 3), (n, extras))
+    )
+    shift, cells = rng.random(count).astype(dtype), rng.integers(4, size=n)
+    features = reference.gram(rows, landmarks, kernel=name, bandwidth=1.5) - shift
+    features = np.hstack([features, extra])
+    second, sums = np.ones((count + extras,) * 2), np.ones((4, count + extras))
+    _native.Kernel(name, 1.5).add_moments(rows, landmarks, shift, extra, cells, second, sums)
+    expected = 1 + np.tril(features.T @ features)
+    tolerance = 30 * np.finfo(dtype).eps * expected.max()
+    np.testing.assert_allclose(second, expected, rtol=0, atol=tolerance)
+    np.testing.assert_allclose(sums, 1 + np.eye(4)[cells].T @ features, rtol=0, atol=tolerance)

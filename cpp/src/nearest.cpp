@@ -7,7 +7,6 @@ namespace kerneldg {
 template <class T>
 void nearest_in(const Basis<T>& basis, Matrix<const T> X, Index* out, const Run& run) {
   require(X.cols == basis.depth(), "X and Y must have the same number of columns");
-  require(basis.rows() > 0, "Y needs at least one row");
   const Buffer<T> least(X.rows, std::numeric_limits<T>::infinity());
   std::fill_n(out, X.rows, Index{0});
   sweep_rows(basis, X, basis.work(X.rows), run, [&](Tile<T> tile, Index i, Index j) {

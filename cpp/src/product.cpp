@@ -6,7 +6,7 @@ template <class T>
 Expansion<T>::Expansion(const Kernel& kernel, Matrix<const T> Y, Matrix<const T> coef,
                         const Run& run)
     : basis_(kernel, Y, run),
-      outputs_(coef.cols),
+      outputs_(coef.rows == Y.rows ? coef.cols : 0),
       stride_(round_up(Y.rows, leaves<T>().panel)),
       coef_(outputs_ * stride_, 0) {
   require(coef.rows == Y.rows, "coef needs one row for each row of Y");

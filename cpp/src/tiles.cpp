@@ -20,7 +20,7 @@ template <class T>
 void find_middle(Matrix<const T> Y, T* middle) {
   std::array<T, 15> sample;
   const Index count = std::min<Index>(Y.rows, sample.size());
-  for (Index k = 0; k < Y.cols && count > 0; ++k) {
+  for (Index k = 0; k < Y.cols; ++k) {
     for (Index s = 0; s < count; ++s) {
       const T value = Y.row(s * Y.rows / count)[k];
       sample[static_cast<std::size_t>(s)] = std::isnan(value) ? 0 : value;
@@ -44,19 +44,24 @@ void raise_to_power(Tile<T> tile, T coef0, int degree) {
   }
 }
 
+// An empty array can claim any length on its other side, so this comes before any allocation.
+template <class T>
+Index checked_rows(Matrix<const T> Y) {
+  require(Y.rows > 0 && Y.cols > 0, "at least one row and one column are needed");
+  return Y.rows;
+}
+
 }  // namespace
 
 template <class T>
 Basis<T>::Basis(Term term, Matrix<const T> Y)
     : term_(term),
-      rows_(Y.rows),
+      rows_(checked_rows(Y)),
       padded_rows_(round_up(Y.rows, leaves<T>().panel)),
       depth_(Y.cols),
       origin_(depth_, 0),
       panels_(padded_rows_ * depth_),
-      norms_(padded_rows_, 0) {
-  require(depth_ > 0, "rows need at least one column");
-}
+      norms_(padded_rows_, 0) {}
 
 template <class T>
 Basis<T>::Basis(Term term, Matrix<const T> Y, const Run& run) : Basis(term, Y) {

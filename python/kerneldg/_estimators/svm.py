@@ -83,7 +83,7 @@ def pairwise_margins(
     X, c = _native.dense(X), len(machines.offset)
     pull = np.zeros((len(X), c, c))  # [:, i, j]: of class i's rows, against class j
     for label, block in enumerate(class_blocks(labels)):
-        for summand in summands:
+        for summand in summands if block.stop > block.start else ():
             pull[:, label] += summand.product(X, rows[block], machines.alpha[block], threads)
     return np.asarray(pull - pull.transpose(0, 2, 1) + machines.offset)
 

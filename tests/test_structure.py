@@ -1,0 +1,82 @@
+"""Imports run one way, and optional libraries load only when they are used."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+import pytest
+
+import kerneldg as kdg
+
+PACKAGE = Path(kdg.__file__).parent
+
+# A module may import from its own layer and from earlier ones.
+LAYERS = [
+    {"_typing", "_memory", "_optional", "_progress", "_atomic", "_core", "__version__"},
+    {"_native", "_checks", "_arrays", "_config", "datasets"},
+    {"_engine"},
+    {"_estimators"},
+    {"_evaluation"},
+    {"plot", "_storage", "_tables"},
+    {"_report", "_reproduce"},
+    {"_cli", "__main__", "__init__"},
+]
+RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
+SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+
+
+def imports(source):
+    """The dotted names that a file imports, anywhere in it."""
+    package = ".".join(("kerneldg", *source.parts[:-1]))
+    for node in ast.walk(ast.parse((PACKAGE / source).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=str)
+def test_imports_run_down_the_layers(source):
+    part = Path(source.parts[0]).stem
+    names = [name.split(".") for name in imports(source)]
+    ours = {name[1] for name in names if name[0] == "kerneldg"}
+    theirs = {name[0] for name in names} - {"kerneldg", *sys.stdlib_module_names}
+    if part == "reference":
+        assert (ours | theirs) <= {"reference", "numpy"}
+    elif part != "__init__":
+        assert {name for name in ours if RANK[name] > RANK[part]} == set()
+        assert "_core" not in ours or part == "_native"
+        assert "sklearn" not in theirs or RANK[part] > RANK["_engine"] or part == "datasets"
+        assert "torch" not in theirs or source.stem == "ccsa"
+
+
+def test_every_public_name_loads_without_the_extras():
+    code = """
+import sys, kerneldg
+[getattr(kerneldg, name) for name in kerneldg.__all__]
+assert not {"torch", "dask", "matplotlib", "openpyxl"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs the extra 'torch'")
+@pytest.mark.parametrize(
+    "order", ["kerneldg._native, sklearn, torch", "torch, sklearn, kerneldg._native"]
+)
+def test_works_beside_other_openmp_runtimes_and_obeys_threadpoolctl(order):
+    code = f"""
+import {order}
+import numpy as np, sklearn.cluster, sklearn.metrics, threadpoolctl
+X = np.random.default_rng(0).random((1500, 20))
+for _ in range(2):
+    sklearn.cluster.KMeans(2).fit(X)
+    expected = torch.exp(-torch.cdist(*[torch.from_numpy(X)] * 2) ** 2 / 2).numpy()
+    np.testing.assert_allclose(kerneldg.gram(X, bandwidth=1.0), expected)
+for limit in (1, 3) if kerneldg._native.config()["openmp"] else ():
+    with threadpoolctl.threadpool_limits(limit):
+        assert kerneldg._native.config()["threads"] == limit
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
