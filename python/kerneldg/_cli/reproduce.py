@@ -1,0 +1,93 @@
+"""`kerneldg reproduce`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+_DRAWS, _QUICK_DRAWS = 5, 2
+
+
+def add_parser(commands: Any) -> None:
+    """Register the command, with one subcommand for each experiment."""
+    summary = "run an experiment of the MDA paper, and print our figures beside its own"
+    parser = commands.add_parser("reproduce", help=summary, description=summary)
+    experiments = parser.add_subparsers(dest="experiment", required=True)
+
+    synthetic = experiments.add_parser("synthetic", help="Table 3, and Figures 5 and 6")
+    synthetic.add_argument(
+        "--draws",
+        type=int,
+        help=f"for each setting (default: {_DRAWS}, or {_QUICK_DRAWS} if quick)",
+    )
+    synthetic.add_argument(
+        "--figures", type=Path, metavar="DIR", help="write Figures 5 and 6 here, as PNG files"
+    )
+    synthetic.set_defaults(run=_run_synthetic)
+    _add_shared(synthetic)
+
+    for name, table, example in (("office-caltech", 4, "A W,D"), ("vlcs", 5, "V L,C")):
+        images = experiments.add_parser(name, help=f"Table {table}, from .mat files")
+        images.add_argument("folder", type=Path, metavar="DIR", help="holds the four .mat files")
+        images.add_argument(
+            "--targets", nargs="+", metavar="T", help=f"columns of the table, such as {example}"
+        )
+        images.add_argument(
+            "--hellinger",
+            action="store_true",
+            help="take the square root of each row's shares, which suits SURF histograms",
+        )
+        images.set_defaults(run=_run_images)
+        _add_shared(images)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help="of 1NN SVM KPCA KFD L-SVM CCSA DICA SCA CIDG MDA (default: all in the table)",
+    )
+    parser.add_argument("--quick", action="store_true", help="thinned grids and less data")
+    parser.add_argument("--seed", type=int, default=0, help="for draws and folds (default: 0)")
+    parser.add_argument("--no-progress", action="store_true", help="hide the progress bar")
+
+
+def _shared(args: argparse.Namespace) -> dict[str, Any]:
+    return {"seed": args.seed, "quick": args.quick, "progress": not args.no_progress}
+
+
+def _run_synthetic(args: argparse.Namespace) -> None:
+    from .._reproduce.figures import save_figures
+    from .._reproduce.synthetic import run_synthetic
+    from .._reproduce.tables import SYNTHETIC_PROTOCOL, synthetic_table
+    from ..plot._drawing import matplotlib
+
+    if args.figures:  # fail before the work, not after it
+        matplotlib()
+        args.figures.mkdir(parents=True, exist_ok=True)
+    draws = (_QUICK_DRAWS if args.quick else _DRAWS) if args.draws is None else args.draws
+    for scaled in (False, True):
+        result = run_synthetic(args.methods, scaled=scaled, draws=draws, **_shared(args))
+        if not scaled:
+            print(SYNTHETIC_PROTOCOL)
+        print(f"\n{synthetic_table(result)}", flush=True)
+        if args.figures:
+            print("Wrote", " and ".join(map(str, save_figures(result, args.figures))))
+    if args.quick:
+        print("\nQuick run: the grids are thinner than the paper's.")
+
+
+def _run_images(args: argparse.Namespace) -> None:
+    from .._reproduce.images import BENCHMARKS, QUICK_ROWS, hellinger, run_images
+    from .._reproduce.tables import image_table
+
+    benchmark = BENCHMARKS[args.experiment]
+    data = benchmark.read(args.folder)
+    data = hellinger(data) if args.hellinger else data
+    result = run_images(benchmark, data, args.methods, targets=args.targets, **_shared(args))
+    print(image_table(result))
+    print(f"\nFeatures: {args.folder}, {'Hellinger-mapped' if args.hellinger else 'as stored'}.")
+    if args.methods is None and "CCSA" not in result.accuracy:
+        print("CCSA is left out: it needs PyTorch, from the extra 'torch'.")
+    if args.quick:
+        print(f"Quick run: thinned grids, and up to {QUICK_ROWS} rows of each class in a domain.")

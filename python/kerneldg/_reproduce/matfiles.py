@@ -1,0 +1,80 @@
+"""Office+Caltech and VLCS, from their MATLAB files as distributed: one file for each domain."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.io import loadmat
+
+from .._typing import Array
+from .sample import Sample, concatenate
+
+
+def _find(folder: Path, prefix: str) -> Path:
+    files = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".mat")
+    found = [path for path in files if path.name.lower().startswith(prefix.lower())]
+    if len(found) != 1:
+        names = ", ".join(path.name for path in found) or "none"
+        raise ValueError(f"{folder} must hold one file named {prefix}*.mat; found {names}.")
+    return found[0]
+
+
+def _load(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        try:
+            return dict(loadmat(file))
+        except Exception as error:  # a damaged file can raise almost any type
+            raise ValueError(f"it is not a MATLAB file of version 7 or older ({error})") from error
+
+
+def _matrix(variables: dict[str, Any], *names: str) -> Array:
+    """The first of `names` that the file holds."""
+    name = next((name for name in names if name in variables), None)
+    if name is None:
+        raise ValueError(f"it has no variable {' or '.join(map(repr, names))}")
+    matrix = np.asarray(variables[name])
+    if matrix.dtype.kind not in "iuf" or matrix.ndim != 2 or not matrix.size:
+        raise ValueError(f"{name!r} is not a dense, non-empty matrix of numbers")
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name!r} contains NaN or infinity")
+    return matrix.astype(np.float64)
+
+
+def _read(
+    folder: Path, prefixes: tuple[str, ...], split: Callable[[dict[str, Any]], tuple[Array, Array]]
+) -> Sample:
+    """A domain's id is the first letter of its file's name, as in the paper's tables."""
+    samples: list[Sample] = []
+    for path in [_find(folder, prefix) for prefix in prefixes]:
+        try:
+            X, y = split(_load(path))
+            if len(X) != len(y) or not X.size:
+                raise ValueError(f"it has {len(y)} labels and features of shape {X.shape}")
+            if (y % 1).any():
+                raise ValueError("its labels are not whole numbers")
+            if samples and X.shape[1] != (width := samples[0].X.shape[1]):
+                raise ValueError(f"it has {X.shape[1]} features, but {prefixes[0]} has {width}")
+        except ValueError as error:
+            raise ValueError(f"Cannot use {path}: {error}.") from error
+        samples.append(Sample(X, y.astype(np.int64), np.full(len(y), path.name[0].upper())))
+    return concatenate(samples)
+
+
+def read_office_caltech(folder: Path) -> Sample:
+    """Read files that hold `labels`, and the features as `fts` (SURF) or `feas` (DeCAF6)."""
+
+    def split(variables: dict[str, Any]) -> tuple[Array, Array]:
+        return _matrix(variables, "fts", "feas"), _matrix(variables, "labels").ravel()
+
+    return _read(folder, ("amazon", "caltech", "dslr", "webcam"), split)
+
+
+def read_vlcs(folder: Path) -> Sample:
+    """Read files that hold one matrix `data`, whose last column is the label."""
+
+    def split(variables: dict[str, Any]) -> tuple[Array, Array]:
+        data = _matrix(variables, "data")
+        return data[:, :-1], data[:, -1]
+
+    return _read(folder, ("VOC2007", "LabelMe", "Caltech101", "SUN09"), split)

@@ -1,0 +1,28 @@
+"""Labelled rows with their domains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of shape (n, d), with a class and a domain for each."""
+
+    X: Array
+    y: Array
+    domain: Array
+
+    def __getitem__(self, rows: Array) -> "Sample":
+        return Sample(self.X[rows], self.y[rows], self.domain[rows])
+
+
+def concatenate(samples: list[Sample]) -> Sample:
+    """The samples' rows, in order."""
+    return Sample(
+        np.concatenate([sample.X for sample in samples]),
+        np.concatenate([sample.y for sample in samples]),
+        np.concatenate([sample.domain for sample in samples]),
+    )
