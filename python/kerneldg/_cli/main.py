@@ -1,12 +1,31 @@
 """The `kerneldg` command. Each subcommand sets `run`, and imports what it needs when it runs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .. import __version__
-from . import reproduce
+from . import compare, fit, info, predict, reproduce
+from .console import describe_error, tell, warnings_as_lines
+
+_EXAMPLES = """\
+examples:
+  kerneldg compare data.csv --label disease --domain hospital --report r.html
+  kerneldg fit data.csv --label disease --domain hospital -o model.kdg
+  kerneldg predict model.kdg new.csv -o predictions.csv
+
+`kerneldg COMMAND --help` lists a command's options."""
+
+# What a shell reports for a process ended by SIGINT or SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"kerneldg: error: {message.rstrip('.')}. See `{self.prog} --help`.")
+        self.exit(2)
 
 
 def _add_demo(commands: Any) -> None:
@@ -19,18 +38,36 @@ def _add_demo(commands: Any) -> None:
     commands.add_parser("demo", help=summary).set_defaults(run=run)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="kerneldg", description="Train on several sites, predict at one never seen."
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="kerneldg",
+        description="Train on several sites, predict at one never seen.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"kerneldg {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for module in (compare, fit, predict, info):
+        module.add_parser(commands)
     _add_demo(commands)
     reproduce.add_parser(commands)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    args = _parser().parse_args(argv)
     try:
-        args.run(args)
-    except (ValueError, OSError, ImportError) as error:  # ImportError: a missing extra
-        print(f"kerneldg: error: {' '.join(str(error).split())}", file=sys.stderr)
+        with warnings_as_lines():
+            args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        tell("kerneldg: interrupted")
+        return _INTERRUPTED
+    except (ValueError, OSError, MemoryError, ImportError) as error:  # the last: a missing extra
+        tell(f"kerneldg: error: {describe_error(error)}")
         return 1
     return 0
