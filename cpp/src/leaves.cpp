@@ -78,7 +78,7 @@ struct Loops {
       KERNELDG_UNROLL for (int p = 0; p < kPackets; ++p) sums[r][p] = splat(0);
       if (add) simd::prefetch(out + r * stride);
     }
-    for (Index k = 0; k < depth; ++k, a += kStrip, b += kPanel) {
+    KERNELDG_UNROLL for (Index k = 0; k < depth; ++k, a += kStrip, b += kPanel) {
       Packet right[kPackets];
       KERNELDG_UNROLL for (int p = 0; p < kPackets; ++p) right[p] = load(b + p * kLanes);
       KERNELDG_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -96,11 +96,28 @@ struct Loops {
     }
   }
 
+  // Starts loading `count` values into the second-level cache, and moves `address` past them.
+  static EIGEN_ALWAYS_INLINE void fetch(std::uintptr_t& address, Index count) {
+    for (Index done = 0; done < count; done += 64 / Index{sizeof(T)}, address += 64) {
+#if defined(__GNUC__)
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+#endif
+    }
+  }
+
   template <Term term, int Rows>
   static EIGEN_DONT_INLINE void sweep(const T* strips, const T* panels, Index depth, bool add,
-                                      Tile<T> tile) {
+                                      Tile<T> tile, const T* ahead) {
+    // Spread over the sweep: as many values for each strip and panel as will cover the panels.
+    const Index share = ahead ? kPanel * depth * kStrip / (tile.rows + kStrip - 1) : 0;
+    auto panel_at = reinterpret_cast<std::uintptr_t>(ahead);
     for (Index i = 0; i < tile.rows; i += kStrip) {
+      auto strip_at = reinterpret_cast<std::uintptr_t>(strips + (i + kStrip) * depth);
       for (Index j = 0; j < tile.cols; j += kPanel) {
+        if (ahead && Rows > 1) {
+          fetch(panel_at, share);
+          fetch(strip_at, kStrip * depth * kPanel / tile.stride);
+        }
         strip_by_panel<term, Rows>(strips + i * depth, panels + j * depth, depth, add,
                                    tile.data + i * tile.stride + j, tile.stride);
       }
@@ -108,21 +125,22 @@ struct Loops {
   }
 
   template <Term term>
-  static void accumulate_term(const T* strips, const T* panels, Index depth, bool add,
-                              Tile<T> tile) {
+  static void accumulate_term(const T* strips, const T* panels, Index depth, bool add, Tile<T> tile,
+                              const T* ahead) {
     // A lone row, the usual case in serving, need not pay for a whole strip.
-    (tile.rows == 1 ? sweep<term, 1> : sweep<term, kStrip>)(strips, panels, depth, add, tile);
+    (tile.rows == 1 ? sweep<term, 1> : sweep<term, kStrip>)(strips, panels, depth, add, tile,
+                                                            ahead);
   }
 
   static void accumulate(Term term, const T* strips, const T* panels, Index depth, bool add,
-                         Tile<T> tile) {
+                         Tile<T> tile, const T* ahead) {
     switch (term) {
       case Term::product:
-        return accumulate_term<Term::product>(strips, panels, depth, add, tile);
+        return accumulate_term<Term::product>(strips, panels, depth, add, tile, ahead);
       case Term::squared_difference:
-        return accumulate_term<Term::squared_difference>(strips, panels, depth, add, tile);
+        return accumulate_term<Term::squared_difference>(strips, panels, depth, add, tile, ahead);
       case Term::absolute_difference:
-        return accumulate_term<Term::absolute_difference>(strips, panels, depth, add, tile);
+        return accumulate_term<Term::absolute_difference>(strips, panels, depth, add, tile, ahead);
     }
   }
 

@@ -32,9 +32,10 @@ struct Leaves {
   using Pack = void (*)(Tile<const T> rows, const T* origin, T scale, T* packed, T* squared_norms);
   Pack pack_strips;
   Pack pack_panels;
-  // tile (+)= the sums of `term` over `depth` packed columns.
+  // tile (+)= the sums of `term` over `depth` packed columns. `ahead`, if not null, is the next
+  // call's panels, which are fetched into cache meanwhile.
   void (*accumulate)(Term term, const T* strips, const T* panels, Index depth, bool add,
-                     Tile<T> tile);
+                     Tile<T> tile, const T* ahead);
   // v <- exp(2 v - row_norm - col_norm)
   void (*exp_of_products)(Tile<T> tile, const T* row_norms, const T* col_norms);
   // v <- exp(-v)

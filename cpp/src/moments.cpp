@@ -43,7 +43,7 @@ class Slab {
         const Tile<T> band{scratch + (r - i) * shape.cols, std::min(kBand, end - r),
                            std::min(cols, r + kBand - j), shape.cols};
         leaves<T>().accumulate(Term::product, strips_.data() + offset(k, r),
-                               panels_.data() + offset(k, j), depth(k), k > 0, band);
+                               panels_.data() + offset(k, j), depth(k), k > 0, band, nullptr);
       }
     }
     for (Index r = std::max(i, j); r < end; ++r) {

@@ -43,6 +43,7 @@ struct Predictor::Parts {
       require(model.prototypes.cols == q, "prototypes need one column for each feature");
       require(size_of(labels) == (classes > 0 ? model.prototypes.rows : 0),
               "a classifier's prototypes each need a label");
+      require(classes <= model.prototypes.rows, "there are more classes than prototypes");
       for (const Index label : labels) require(label >= 0 && label < classes, "no such class");
       prototypes.emplace(Term::squared_difference, model.prototypes, Run{});
     } else if (classes > 0 || !head_bias.empty()) {

@@ -3,6 +3,10 @@
 #include <array>
 #include <cmath>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace kerneldg {
 namespace {
 
@@ -52,6 +56,17 @@ Index checked_rows(Matrix<const T> Y) {
 }
 
 }  // namespace
+
+void prefer_huge_pages([[maybe_unused]] std::uintptr_t address,
+                       [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  const std::size_t skip = kHugePage - address % kHugePage;
+  madvise(reinterpret_cast<void*>(address + skip), (bytes - skip) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);
+#endif
+}
 
 template <class T>
 Basis<T>::Basis(Term term, Matrix<const T> Y)
@@ -145,9 +160,12 @@ Tile<T> Worker<T>::compute(Index first, Index end) {
   }
   for (Index k = 0; k < basis_.depth_; k += kDepth) {
     const Index depth = std::min(kDepth, basis_.depth_ - k);
+    const Index next = k + depth, next_depth = std::min(kDepth, basis_.depth_ - next);
+    const T* ahead =
+        next_depth ? &basis_.panels_[next * basis_.padded_rows_ + first * next_depth] : nullptr;
     leaf.accumulate(term, strips_.data() + k * shape_.rows,
                     basis_.panels_.data() + k * basis_.padded_rows_ + first * depth, depth, k > 0,
-                    tile);
+                    tile, ahead);
   }
 
   if (!kernel || kernel->kind == KernelKind::linear) return tile;

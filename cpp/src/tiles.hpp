@@ -18,6 +18,10 @@ namespace kerneldg {
 // Columns are summed in blocks this deep, so that a strip stays in the first-level cache.
 constexpr Index kDepth = 256;
 
+// A hint to the system, as numpy gives for its arrays. First touching small pages can take a tenth
+// of a large call's time.
+void prefer_huge_pages(std::uintptr_t address, std::size_t bytes);
+
 // Uninitialised storage that starts on a cache line.
 template <class T>
 class Buffer {
@@ -26,6 +30,7 @@ class Buffer {
       : storage_(new T[static_cast<std::size_t>(size) + kLine / sizeof(T)]) {
     const auto address = reinterpret_cast<std::uintptr_t>(storage_.get());
     data_ = storage_.get() + (kLine - address % kLine) % kLine / sizeof(T);
+    prefer_huge_pages(address, static_cast<std::size_t>(size) * sizeof(T));
   }
   Buffer(Index size, T value) : Buffer(size) { std::fill_n(data_, size, value); }
   T* data() const { return data_; }
