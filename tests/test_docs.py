@@ -1,0 +1,127 @@
+"""The examples in the README, the manual and the docstrings run, and the API page is complete."""
+
+import doctest
+import re
+import shlex
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import ismodule
+from pathlib import Path
+
+import joblib
+import pytest
+
+import kerneldg as kdg
+from kerneldg._cli.main import main
+from kerneldg._evaluation import compare
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = Path(kdg.__file__).parent
+EXTRAS = ("dask", "matplotlib", "openpyxl", "pyarrow", "torch")
+
+
+def blocks(page, language):
+    """A page's code blocks, padded so that a traceback gives the page's own line numbers."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, match.start(1)) + match[1]
+        for match in re.finditer(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+    ]
+
+
+MODULES_WITH_EXAMPLES = [
+    ".".join(("kerneldg", *path.relative_to(PACKAGE).with_suffix("").parts))
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder_and_no_windows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def each_fold_fitted_once():
+    """Several pages tune the same pooled SVM on the same folds, which is most of their time."""
+    fit_and_score, results = compare.fit_and_score, {}
+
+    def remembered(name, *arguments):
+        if name != compare.SVM:
+            return fit_and_score(name, *arguments)
+        key = joblib.hash(arguments)
+        if key not in results:
+            results[key] = fit_and_score(name, *arguments)
+        return results[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compare, "fit_and_score", remembered)
+        yield
+
+
+def run_python(page):
+    namespace = {"__name__": "__main__"}
+    try:
+        for block in blocks(page, "python"):
+            exec(compile(block, str(page), "exec"), namespace)
+    except ImportError as error:
+        for name in EXTRAS:
+            if name in str(error) and not find_spec(name):
+                pytest.skip(f"needs {name}")
+        raise
+    return namespace
+
+
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+OTHER_PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if page != TUTORIAL and blocks(page, "python")
+]
+
+
+@pytest.mark.parametrize("page", OTHER_PAGES, ids=lambda page: page.name)
+def test_page_examples(page):
+    run_python(page)
+
+
+def test_the_tutorial_runs_and_shows_what_it_says():
+    names = run_python(TUTORIAL)
+    result = names["result"]
+    gain = result.difference("MDA", "pooled SVM")
+    assert gain.low < 0 < gain.mean
+    assert "no gain is shown" in result.verdict()
+    assert abs(result.difference("MDA", "MDA, gamma=0").mean) < 0.01
+    for scores in result.scores[:2]:
+        assert set(result.domains[scores.argsort()[:2]]) == {0, 60}
+        assert (scores < result.scores[result.methods.index("pooled 1-NN")])[[0, -1]].all()
+
+    for line in "".join(blocks(TUTORIAL, "sh")).strip().splitlines():
+        program, *arguments = shlex.split(line)
+        assert (program, main(arguments)) == ("kerneldg", 0), line
+    header, *rows = Path("predictions.csv").read_text(encoding="utf-8").splitlines()
+    assert header.startswith("digit,prediction,probability_0")
+    assert len(rows) == len(names["y_new"])
+
+
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
+def test_docstring_examples(name):
+    failed, attempted = doctest.testmod(import_module(name), verbose=False)
+    assert attempted
+    assert not failed
+
+
+def test_the_api_page_lists_every_public_name_once():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\.\. auto\w+:: (?:kerneldg\.)?(\w+)", page, re.MULTILINE)
+    assert sorted(listed) == sorted(kdg.__all__)
+    # A submodule's entry documents the names in its own __all__.
+    for name in filter(lambda name: ismodule(getattr(kdg, name)), kdg.__all__):
+        assert f".. automodule:: kerneldg.{name}\n" in page
+        module = getattr(kdg, name)
+        assert [member for member in module.__all__ if not getattr(module, member).__doc__] == []
