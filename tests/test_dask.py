@@ -74,6 +74,10 @@ def test_bad_input_is_named(client):
         kdg.MDA(n_landmarks=None).fit(rows, y, domain)
     with pytest.raises(ValueError, match="y has 2999 entries"):
         kdg.MDA().fit(rows, y[1:], domain)
+    with pytest.raises(ValueError, match="groups contains NaN"):
+        kdg.MDA().fit(rows, y, [np.nan] + ["a"] * 2999)
+    with pytest.warns(kdg.DomainWarning, match="confounded"):
+        kdg.MDA(n_landmarks=9).fit(rows, y, y)
     with pytest.raises(ValueError, match="NaN"):
         kdg.MDA().fit(da.where(rows > 3, np.nan, rows), y, domain)
 

@@ -41,7 +41,7 @@ CLASSIFIERS = [
 ]
 
 # Estimators that tune themselves say so when the folds they want cannot be had.
-few_domains = pytest.mark.filterwarnings("ignore:One domain is too few|.* folds? .*left out")
+few_domains = pytest.mark.filterwarnings("ignore:One domain is too few|.* folds are left out")
 
 IGNORES_IDS = (kdg.KFD, kdg.LowRankExemplarSVM)
 
@@ -379,11 +379,14 @@ def test_ids_reach_the_inner_fits_of_nested_cross_validation(make, routing):
     assert seen == [[1, 2], [0, 2], [0, 1]]
 
 
-def test_labels_of_target_rows_are_never_read(make):
+@pytest.mark.parametrize("dtype", [int, float, object])
+def test_labels_of_target_rows_are_never_read(make, dtype):
     source = GROUPS != 2
     if isinstance(make(), kdg.SCA):  # It uses the rows, without their labels.
         expected = make().fit(X, Y, sample_domain=np.where(source, GROUPS, -1)).predict(PROBES)
     else:
         expected = make().fit(X[source], Y[source], groups=GROUPS[source]).predict(PROBES)
-    model = make().fit(X, np.where(source, Y, np.nan), sample_domain=np.where(source, GROUPS, -1))
+    model = make().fit(
+        X, np.where(source, Y, np.nan), sample_domain=np.where(source, GROUPS, -1).astype(dtype)
+    )
     assert_array_equal(model.predict(PROBES), expected)

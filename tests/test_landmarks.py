@@ -130,7 +130,7 @@ def test_a_new_site_joins_an_exact_fit():
 def test_a_bad_chunk_leaves_the_model_whole():
     model = MDA(n_landmarks=40).partial_fit(X, y, domain)
     before = model.predict_proba(NEW)
-    with pytest.raises(ValueError, match="mix text and numbers"):
+    with pytest.raises(ValueError, match="mix types"):
         model.partial_fit(X, y.astype(str), domain)
     with pytest.raises(ValueError, match="not among classes"):
         model.partial_fit(X, y + 1, domain, classes=[0, 1, 2])
@@ -188,3 +188,28 @@ def test_compare_takes_one_pass_that_held_out_labels_do_not_reach(rows_seen, mon
     assert_allclose(score(np.where(domain == 0, (y + 1) % 2, y)), clean, rtol=1e-7)
     alone = MDA(n_landmarks=50, bandwidth=2.0).fit(X[domain > 0], y[domain > 0], domain[domain > 0])
     assert_allclose(score(y, bandwidth=2.0), first_probability(alone, None, None), rtol=1e-7)
+
+
+def test_an_unlike_held_out_domain_does_not_set_the_bandwidth():
+    wide = np.where(domain[:, None] == 2, 4 * X, X)
+    model, options = MDA(n_landmarks=40), {"cv": LeaveOneGroupOut(), "scoring": "neg_log_loss"}
+    ours = kdg.ProjectionCV(model, {"beta": [0.5]}, **options).fit(wide, y, domain)
+    peer = GridSearchCV(model, {"beta": [0.5]}, **options)
+    peer.fit(wide, y, groups=domain, sample_domain=domain)
+    assert_allclose(ours.cv_results_["split2_test_score"], peer.cv_results_["split2_test_score"])
+
+
+def test_too_many_cells_for_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("kerneldg._memory.available_bytes", lambda: 4e7)
+    X, y, _ = sites(8000, 2)
+    with pytest.raises(MemoryError, match="name domains rather than rows"):
+        MDA(n_landmarks=200).fit(X, y, np.arange(8000))
+
+
+def test_a_first_chunk_that_misleads_about_a_continuous_target_is_named():
+    model = kdg.DICA(target="continuous", n_landmarks=X[:40])
+    with pytest.raises(ValueError, match="constant in the first chunk"):
+        model.partial_fit(X, np.ones(len(X)), domain)
+    model.partial_fit(X, X[:, 0], domain)
+    with pytest.warns(UserWarning, match="far outside"):
+        model.partial_fit(X, X[:, 0] + 100, domain)

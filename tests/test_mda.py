@@ -127,7 +127,9 @@ def test_refinement_equals_the_direct_solve_or_falls_back_to_it(monkeypatch, alp
     assert_same_features(features, MDA(alpha=alpha).fit_transform(X, y, groups=domain), 1e-8)
 
 
-@pytest.mark.parametrize("params", [{}, {"formulation": "paper"}, {"kernel": "linear", "alpha": 1e15}])
+@pytest.mark.parametrize(
+    "params", [{}, {"formulation": "paper"}, {"kernel": "linear", "alpha": 1e15}]
+)
 def test_long_lapack_calls_equal_scipys_wrappers(monkeypatch, params):
     X, y, domain = sites(60, 8, separation=0.3)
     expected = MDA(**params).fit_transform(X, y, groups=domain)
@@ -141,3 +143,8 @@ def test_a_huge_linear_kernel_tends_to_fishers_discriminant():
     features = MDA(kernel="linear", beta=0).fit_transform(1e8 * X, y, groups=np.zeros(len(y)))
     expected = LinearDiscriminantAnalysis().fit_transform(X, y)
     assert_same_features(features / features.std(axis=0), expected / expected.std(axis=0), 1e-7)
+
+
+def test_a_kernel_that_rounding_makes_constant_is_refused():
+    with pytest.raises(ValueError, match="smaller bandwidth"):
+        MDA(bandwidth=1e10).fit(*sites())

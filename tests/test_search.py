@@ -205,3 +205,25 @@ def test_a_plain_transformer_is_scored_by_the_nearest_neighbour():
     expected = nearest.score(model.transform(X[~seen]), y[~seen])
     assert_allclose(search.cv_results_["split0_test_score"], expected)
     assert not hasattr(search, "predict")
+
+
+def test_a_splitter_sees_the_users_own_labels_and_ids():
+    class HoldOutB:
+        def split(self, X, y, groups):
+            assert set(y) == set("wxyz")
+            yield np.flatnonzero(groups != "b"), np.flatnonzero(groups == "b")
+
+    labels, ids = np.array(list("wxyz"))[y], np.array(list("cab"))[domain]
+    search = ProjectionCV(MDA(), {"beta": [0.5]}, cv=HoldOutB()).fit(X, labels, ids)
+    out = ids == "b"
+    assert search.best_score_ == MDA().fit(X[~out], y[~out], ids[~out]).score(X[out], y[out])
+
+
+def test_a_fold_whose_rows_are_all_alike_is_left_out():
+    with pytest.warns(kdg.DomainWarning, match="1 of the folds"):
+        assert MDACV().fit(np.where(domain[:, None] == 0, X, 1), y, domain).n_splits_ == 2
+
+
+def test_a_grid_over_arrays_of_landmarks():
+    search = ProjectionCV(MDA(), {"n_landmarks": [X[:2], X[:60]]}).fit(X, y, domain)
+    assert len(search.best_estimator_.landmarks_) == 60

@@ -1,3 +1,4 @@
+import datetime
 import io
 import json
 import pickle
@@ -170,3 +171,13 @@ def test_damage_is_refused_or_harmless_in_bounded_memory(tmp_path_factory, at, c
         tracemalloc.stop()
     assert message is None or message.startswith(str(path))
     assert peak < 2**21
+
+
+def test_ids_such_as_dates_are_saved_as_text(tmp_path):
+    days = np.array([datetime.date(2024, 1, 1 + int(day)) for day in domain])
+    model = kdg.MDA().fit(X, y, days)
+    with pytest.warns(UserWarning, match="as text"):
+        kdg.save(model, tmp_path / "m.kdg")
+    loaded = kdg.load(tmp_path / "m.kdg")
+    assert loaded.domains_[0] == "2024-01-01"
+    assert_array_equal(loaded.predict_proba(NEW), model.predict_proba(NEW))

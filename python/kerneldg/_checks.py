@@ -118,6 +118,8 @@ def check_symmetric(K: Array, name: str) -> None:
 def as_ids(values: Any, name: str, n_rows: int) -> Array:
     """Return labels or domain ids as a 1-d array with one entry for each row."""
     ids = np.asarray(values)
+    if ids.dtype.kind == "T":  # numpy's variable-width strings
+        ids = ids.astype(object)
     if ids.dtype.kind in "US" and not isinstance(values, np.ndarray):
         # numpy spells a NaN among strings as "nan", which would pass for a name.
         originals = np.asarray(values, dtype=object)

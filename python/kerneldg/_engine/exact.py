@@ -22,6 +22,9 @@ from .training import KernelSpec, Training, require_square_matrices, training_ke
 # Relative to the trace of K: a smaller shift drowns in the rounding of K itself.
 SMALLEST_SHIFT = 1e-12
 
+# A centred trace within this many roundings of zero holds no signal.
+_LEAST_VARIATION = 100
+
 # Y'KY this much above its rounding leaves no doubt that KY has full rank.
 _CLEAR_OF_ROUNDING = 1e8
 
@@ -55,6 +58,11 @@ class ExactSolver:
         self._trace = float(np.trace(self._K))
         # The size of the eigenvalues that rounding gives the centred K.
         self._rounding = max(float(np.finfo(float).eps) * raw_trace, 1e-150)
+        if self._trace <= _LEAST_VARIATION * self._rounding:
+            raise ValueError(
+                "The kernel is the same for all rows, up to rounding. Use a smaller bandwidth, or "
+                "scale X."
+            )
         self._shifted: tuple[tuple[float, bool], Space | None] | None = None
         self._krylov: tuple[int, Krylov, Space] | None = None
 

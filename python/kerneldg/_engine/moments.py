@@ -18,6 +18,8 @@ from .training import Training
 
 # The moments, the landmarks' kernel, their eigenvectors and LAPACK's work space.
 _MATRICES_IN_A_FIT = 12
+# Of the cells' sums, while they are merged and then projected.
+_COPIES_OF_THE_SUMS = 6
 
 # A smaller pass takes a fraction of a second in float64, and might as well have its accuracy.
 _FLOAT32_FROM_FLOPS = 2e10
@@ -80,6 +82,7 @@ class Moments:
             chunk = training.take(rows)
             X = _native.dense(chunk.X[:], np.float32 if single else np.float64)
             cells, cell = Cells.of(chunk.labels, chunk.domains)
+            _require_room_for(len(cells), width)
             sums, extra = np.zeros((len(cells), width)), np.empty((len(X), 0))
             if features.response is not None and chunk.values is not None:
                 extra = features.response(chunk.values)
@@ -129,6 +132,14 @@ class Moments:
         return Moments(names, cells, self.sums[:, columns], second, unlabelled, self.single)
 
 
+def _require_room_for(n_cells: int, width: int) -> None:
+    require_memory(
+        _COPIES_OF_THE_SUMS * 8 * n_cells * width,
+        f"A fit with {n_cells:,} (domain, class) pairs and {width:,} landmarks",
+        "Use fewer landmarks, or check that the ids name domains rather than rows.",
+    )
+
+
 def _add(a: Array, b: Array) -> Array:
     return a + b if a.size and b.size else a if a.size else b
 
@@ -139,5 +150,6 @@ def _merge_cells(pieces: list[tuple[Cells, Array]]) -> tuple[Cells, Array]:
         for name in ("label", "domain", "count")
     )
     merged, place = Cells.of(label, domain)
+    _require_room_for(len(merged), pieces[0][1].shape[1])
     sums = group_sums(np.vstack([sums for _, sums in pieces]), place, len(merged))
     return replace(merged, count=np.bincount(place, count)), sums

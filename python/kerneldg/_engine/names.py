@@ -1,5 +1,6 @@
 """What the class and domain codes stand for."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,12 @@ from .cells import UNLABELLED
 def _union(a: Array, b: Array, what: str) -> Array:
     if a is b or not len(b):
         return a
-    if len(a) and isinstance(a[0], str) != isinstance(b[0], str):
-        raise ValueError(
-            f"The {what} mix text and numbers: {a.tolist()[0]!r} and {b.tolist()[0]!r}."
-        )
-    return np.union1d(a, b) if len(a) else b
+    if not len(a):
+        return b
+    if isinstance(a[0], str) == isinstance(b[0], str):  # numpy would turn the numbers into text
+        with suppress(TypeError):
+            return np.union1d(a, b)
+    raise ValueError(f"The {what} mix types: {a.tolist()[0]!r} and {b.tolist()[0]!r}.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,10 @@ from .training import KernelSpec, Training
 # Folds share a pass only while the moments that they have to keep apart fit in this many bytes.
 _MOST_SHARED_BYTES = 2**30
 
+# A fold whose own bandwidth is further than this factor from the shared one gets a pass of its own.
+# Its held-out rows are then unlike the rest, and to let them set the width would flatter it.
+_SAME_BANDWIDTH = 1.1
+
 
 @dataclass(frozen=True, eq=False)
 class LandmarkPlan:
@@ -48,6 +52,9 @@ class LandmarkPlan:
         moments = Moments.of(features, training, self.threads, advance)
         return LandmarkSolver(features, moments, self.threads)
 
+    def _alone(self, training: Training, train: Array) -> LandmarkSolver:
+        return self.solver(training.subset(train, pairwise=False)[0], lambda _: None)
+
     def fold_solvers(self, training: Training, trains: Sequence[Array]) -> Iterator[LandmarkSolver]:
         """A solver for each set of training rows, from one pass over all rows.
 
@@ -60,7 +67,7 @@ class LandmarkPlan:
         too_many = 12 * len(parts) * count**2 > _MOST_SHARED_BYTES
         if not parts or too_many or training.values is not None:
             for train in trains:
-                yield self.solver(training.subset(train, pairwise=False)[0], lambda _: None)
+                yield self._alone(training, train)
             return
 
         pieces = [training.take(rows) for rows in parts]
@@ -75,7 +82,13 @@ class LandmarkPlan:
         features = FeatureMap.of(kernel, union, None, self.threads)
         moments = [Moments.of(features, piece, self.threads, lambda _: None) for piece in pieces]
         ends = np.cumsum([len(rows) for rows in own])
-        for use, columns in zip(uses, np.split(places.ravel(), ends[:-1]), strict=True):
+        for train, use, columns in zip(
+            trains, uses, np.split(places.ravel(), ends[:-1]), strict=True
+        ):
+            ratio = self.spec.settle(union[columns], self.threads).bandwidth / kernel.bandwidth
+            if max(ratio, 1 / ratio) > _SAME_BANDWIDTH:
+                yield self._alone(training, train)
+                continue
             summed = reduce(Moments.__add__, (moments[p] for p in use)).select(columns)
             chosen = replace(features, rows=union[columns], shift=features.shift[columns])
             yield LandmarkSolver(chosen, summed, self.threads)

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +17,6 @@ from .._checks import as_rows, check_choice, check_kernel, check_number, warn
 from .._engine.cells import UNLABELLED, Cells
 from .._engine.exact import ExactSolver
 from .._engine.heads import Head, NearestHead
-from .._engine.moments import Moments
 from .._engine.names import Names
 from .._engine.nystrom import LandmarkSolver
 from .._engine.plan import LandmarkPlan
@@ -29,16 +28,16 @@ from .._engine.training import KernelSpec, Training
 from .._progress import progress_bar
 from .._typing import Array
 from . import distributed
-from .streaming import Stream, resume
+from .streaming import Stream, extend
 from .validation import (
     FitInput,
     Reading,
     Target,
     UsesDomains,
     all_or_nothing,
-    read_ids,
     read_rows,
     require_two_classes,
+    warn_if_confounded,
 )
 
 # n_landmarks="auto" is exact up to this many rows (1.2 GB, some seconds), then takes this many.
@@ -250,47 +249,28 @@ class KernelProjection(
     def _add_chunk(self, X: Any, y: Any, groups: Any, sample_domain: Any, *, whole: bool) -> None:
         if not hasattr(self, "partial_fit"):
             raise ValueError(_CANNOT_STREAM)
-        earlier, lazy = getattr(self, "_stream_", None), distributed.is_dask(X)
+        earlier = getattr(self, "_stream_", None)
         if earlier is None and hasattr(self, "_projection_"):
             raise ValueError("The earlier fit kept nothing to add to. Call fit.")
-        rows = read_rows(
-            self, distributed.example_of(X) if lazy else X, reset=earlier is None, fitted=False
-        )
+        columns = distributed.example_of(X) if distributed.is_dask(X) else X
+        rows = read_rows(self, columns, reset=earlier is None, fitted=False)
         plan, reading = self._plan(math.inf), self._reading(self._target)
         assert plan is not None
         with blas_threads(self._threads):
-            if lazy:
-                if groups is None and sample_domain is None:
-                    read_ids(self, 1, None, None, needed=self._needs_ids)  # warns here, and once
-                features, before = resume(earlier, plan, None)
-                features, moments = distributed.gather_moments(
-                    plan,
-                    features,
-                    clone(self),
-                    replace(reading, needs_ids=False),
-                    X,
-                    {
-                        "y": y if self._target else None,
-                        "groups": groups,
-                        "sample_domain": sample_domain,
-                    },
-                )
-            else:
-                given = reading.part(self, rows, y, groups, sample_domain)
-                if given is None:
-                    return
-                features, before = resume(earlier, plan, given.training)
-                assert features is not None
-                with progress_bar(rows.shape[0], "rows", self.progress) as advance:
-                    moments = Moments.of(features, given.training, plan.threads, advance)
-            moments = moments if before is None else before + moments
-            self._stream_ = Stream(plan.spec, features, moments)
+            chunk = X if distributed.is_dask(X) else rows, y, groups, sample_domain
+            stream = extend(earlier, plan, self, reading, *chunk)
+            if stream is None:
+                return
+            self._stream_, moments = stream, stream.moments
             if self._target == "classes":
                 self.classes_ = moments.names.classes
                 if not whole and len(self.classes_) < 2:
                     return
                 require_two_classes(self.classes_)
-            self._solve(LandmarkSolver(features, moments, plan.threads), moments.names, None, None)
+                if whole:
+                    warn_if_confounded(moments.cells.label, moments.cells.domain)
+            solver = LandmarkSolver(stream.features, moments, plan.threads)
+            self._solve(solver, moments.names, None, None)
 
     def _components(self, problem: Problem, cells: Cells) -> float | None:
         if self.n_components is None and problem.has_full_rank:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import as_rows
+from .._checks import as_ids, as_rows
 from .._engine.landmarks import Candidates
 from .._engine.moments import FeatureMap, Moments
 from .._engine.plan import LandmarkPlan
@@ -50,7 +50,11 @@ def _blocks_like(X: Any, values: Any, name: str) -> list[Any]:
         return [None] * count
     if not _is_frame(X) and not _is_frame(values) and not np.isnan(X.shape[0]):
         array = require("dask.array", "dask")
-        values = values if is_dask(values) else array.from_array(np.asarray(values), chunks=-1)
+        values = (
+            values
+            if is_dask(values)
+            else array.from_array(as_ids(values, name, X.shape[0]), chunks=-1)
+        )
         if not np.isnan(values.shape[0]):
             if values.shape[0] != X.shape[0]:
                 raise ValueError(

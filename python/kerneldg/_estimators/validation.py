@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._checks import DomainWarning, as_ids, check_finite, encode, warn
 from .._engine.cells import UNLABELLED
 from .._engine.names import Names
 from .._engine.training import RowView, Training
+from .._native import dense
 from .._typing import Array, Rows
 
 NO_SOURCE_ROWS = (
@@ -64,6 +66,8 @@ def read_ids(
     """Return each row's domain id, and a mask of the unlabelled target rows if there are any."""
     if sample_domain is not None:
         ids = as_ids(sample_domain, "sample_domain", n_rows)
+        if ids.dtype == object and all(isinstance(value, Real) for value in ids):
+            ids = np.array(ids.tolist())  # numbers that pandas kept as objects
         if ids.dtype.kind not in "if" or not (is_target := ids < 0).any():
             return ids, None
         return ids, is_target
@@ -142,8 +146,11 @@ class FitInput:
         return self.training.names.domains
 
     def can_learn_from(self, rows: Array) -> bool:
-        """Whether these rows hold more than one class or value."""
-        return bool(np.ptp(self.training.answers[rows]))
+        """Whether these rows differ, and hold more than one class or value."""
+        X = self.training.X
+        blocks = (dense(X[rows[start : start + 256]]) for start in range(0, len(rows), 256))
+        first = dense(X[rows[:1]])
+        return bool(np.ptp(self.training.answers[rows])) and any((b != first).any() for b in blocks)
 
 
 Target = Literal["classes", "continuous"] | None

@@ -136,7 +136,7 @@ class AutoClassifier(
             part, seen = rows.subset(fold.train, pairwise=False)
             test = np.concatenate(fold.tests)
             scores = np.full((len(test), len(self.classes_)), -np.inf)
-            scores[:, seen] = 0
+            scores[:, seen] = 0  # for a scaling that leaves nothing of this fold's rows
             if np.ptp(rows.X[fold.train], axis=0).any():
                 model = members.fit_member(recipe, widths[recipe], part, seed, each)
                 scores[:, seen] = model.scores(rows.X[test], each)

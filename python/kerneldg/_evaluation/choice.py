@@ -22,7 +22,7 @@ def _gap(name: str, default: Any, value: Any) -> float:
     if name == "n_components" and default is None:  # more is nearer to all
         return 1 / int(value) if isinstance(value, Integral) else 1 - float(value)
     if not (isinstance(value, Real) and isinstance(default, Real)):
-        return 0.0 if value == "auto" else 1.0
+        return 0.0 if isinstance(value, str) and value == "auto" else 1.0
     low, high = sorted((float(value), float(default)))
     ratio = math.log10(high / low) if low > 0 else 1.0
     # A bandwidth enters the kernel squared, and matters more than any weight.

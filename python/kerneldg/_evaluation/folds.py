@@ -59,10 +59,13 @@ def _default_splits(training: Training, count: int) -> Iterable[tuple[Array, Arr
 def _given_splits(given: FitInput, cv: Any) -> Iterable[tuple[Array, Array]]:
     """A splitter counts the rows as they were given, dropped target rows included."""
     training, n = given.training, given.n_given
-    position, labels, domains = np.full((3, n), -1)
-    kept = slice(None) if given.kept is None else given.kept
-    position[kept] = np.arange(len(training.labels))
-    labels[kept], domains[kept] = training.labels, training.domains
+    position = np.full(n, -1)
+    position[slice(None) if given.kept is None else given.kept] = np.arange(len(training.labels))
+    # It sees the user's own labels and ids. Target rows, which are never scored, borrow a label.
+    y = training.values if training.values is not None else given.classes[training.labels]
+    labels, domains = y[position], given.domains[training.domains[position]]
+    if given.kept is not None:
+        domains[position < 0] = -1
     X = training.X if given.kept is None else position[:, np.newaxis]
     splitter = check_cv(cv)
     # scikit-learn's splitters warn about groups that they do not use.
@@ -104,7 +107,8 @@ def make_folds(given: FitInput, cv: Any) -> list[Fold]:
         folds.append(Fold(np.concatenate([train, np.flatnonzero(~labelled)]), tests))
     if skipped:
         warn(
-            f"{skipped} of the folds are left out: their training rows hold one class.",
+            f"{skipped} of the folds are left out: their training rows hold one class, or "
+            "are all alike.",
             DomainWarning,
         )
     return folds

@@ -73,6 +73,8 @@ def save(
     if encoder.dropped:
         names = " and ".join(sorted(set(encoder.dropped)))
         warn(f"The file cannot hold the objects given as {names}, and has None in their place.")
+    if encoder.as_text:
+        warn("The domain ids are neither numbers nor strings, so the file has them as text.")
     header = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,

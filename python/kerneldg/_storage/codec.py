@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .._native import is_sparse
 from .._typing import Array
 from .types import is_record, type_named
 
@@ -24,6 +26,7 @@ class Encoder:
     def __init__(self) -> None:
         self.arrays: list[Array] = []
         self.dropped: list[str] = []
+        self.as_text = False
         self._index: dict[int, int] = {}
 
     def encode(self, value: Any) -> Any:
@@ -45,10 +48,13 @@ class Encoder:
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
         if type(value).__name__ in ("DataFrame", "Series"):
             return self._array(value.to_numpy())
-        return self._object(value)
+        return self._array(value.toarray()) if is_sparse(value) else self._object(value)
 
     def _array(self, array: Array) -> Any:
         if array.dtype == object and array.ndim == 1:
+            if not all(item is None or isinstance(item, str | Real | np.bool_) for item in array):
+                self.as_text = True  # only domain ids can be dates, intervals and the like
+                array = np.array([str(item) for item in array], object)
             return {"objects": [self.encode(item) for item in array]}
         if array.dtype.kind not in PLAIN_KINDS:
             raise UnsupportedError(f"An array of {array.dtype} cannot be saved.")
