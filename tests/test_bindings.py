@@ -18,7 +18,7 @@ def calls():
     rng = np.random.default_rng(0)
     X, Y, coef, K = rng.random((5, 2)), rng.random((3, 2)), rng.random((3, 2)), np.eye(5)
     codes, zeros = np.array([0, 1, 0, 1, 1]), np.zeros
-    moments = zeros((5, 1)), codes, zeros((4, 4)), zeros((2, 4))
+    moments = zeros((5, 1)), codes, zeros((4, 4)), zeros((2, 4)), zeros((3, 2))
     heads = [2, np.eye(2), [0.0, 0.0], zeros((0, 0)), []], [2, zeros((0, 0)), [], X, codes.tolist()]
     return [
         (_core.gram, [KERNEL, X, zeros((5, 5)), 0]),

@@ -101,8 +101,8 @@ def test_float32_rows_give_nearly_the_float64_model(monkeypatch):
     fast = MDA(n_landmarks=200).fit(single, y, domain)
     ours, theirs = fast._stream_.moments.second, exact._stream_.moments.second
     assert 0 < np.linalg.norm(ours - theirs) < np.finfo(np.float32).eps * np.linalg.norm(theirs)
-    # Directions weaker than that rounding are damped, as by a slightly stronger regulariser.
-    assert np.mean(fast.predict(X) == exact.predict(X)) > 0.99
+    assert np.abs(fast.predict_proba(X) - exact.predict_proba(X)).mean() < 1e-3
+    assert np.mean(fast.predict(X) == exact.predict(X)) > 0.999
     assert abs(fast.score(X, y) - exact.score(X, y)) < 1e-3
 
 

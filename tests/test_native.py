@@ -320,10 +320,14 @@ def test_moments_equal_those_of_the_stored_features(n, count, extras, dtype, nam
         rng.normal(size=shape).astype(dtype) for shape in ((n, 3), (count, 3), (n, extras))
     )
     shift, cells = rng.random(count).astype(dtype), rng.integers(4, size=n)
-    features = reference.gram(rows, landmarks, kernel=name, bandwidth=1.5) - shift
+    mix = rng.normal(size=(count, min(count, [0, 5, 96][n % 3]))).astype(dtype) / 10
+    features = reference.gram(rows, landmarks, kernel=name, bandwidth=1.5)
+    features = features - features[:, : mix.shape[1]] @ mix.T - shift
     features = np.hstack([features, extra])
     second, sums = np.ones((count + extras,) * 2), np.ones((4, count + extras))
-    _native.Kernel(name, 1.5).add_moments(rows, landmarks, shift, extra, cells, second, sums)
+    _native.Kernel(name, 1.5).add_moments(
+        rows, landmarks, shift, extra, cells, second, sums, mix=mix
+    )
     expected = 1 + np.tril(features.T @ features)
     tolerance = 30 * np.finfo(dtype).eps * expected.max()
     np.testing.assert_allclose(second, expected, rtol=0, atol=tolerance)

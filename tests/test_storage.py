@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._storage import FORMAT_VERSION, read
+from kerneldg._storage import FORMAT_VERSION
 from stored_models import KINDS, STORED, fitted, outputs
 
 X, y, domain = sites(45, 3)
@@ -81,7 +81,7 @@ def test_a_fresh_process_predicts_the_same_bits(tmp_path):
     code += "n.save('p', k.load('m.kdg').predict_proba(n.load('X.npy')))"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert_array_equal(np.load(tmp_path / "p.npy"), model.predict_proba(NEW))
-    assert read(tmp_path / "m.kdg").metadata == {"label": "é"}
+    assert kdg.load_metadata(tmp_path / "m.kdg") == {"label": "é"}
 
 
 def test_a_loaded_model_takes_more_rows(tmp_path):

@@ -76,6 +76,22 @@ class Slab {
   Buffer<T> strips_, panels_;
 };
 
+template <class T>
+Matrix<const T> leading_columns(Tile<T> tile, Index count, T* storage) {
+  for (Index r = 0; r < tile.rows; ++r) {
+    std::copy_n(tile.data + r * tile.stride, count, storage + r * count);
+  }
+  return {storage, tile.rows, count};
+}
+
+template <class T>
+void subtract(Tile<T> part, Tile<T> from) {
+  for (Index r = 0; r < from.rows; ++r) {
+    T* row = from.data + r * from.stride;
+    std::transform(row, row + from.cols, part.data + r * part.stride, row, std::minus<>());
+  }
+}
+
 // Writes the extra columns that fall in the tile, and zeros on to its stride.
 template <class T>
 void fill_extra(Tile<T> tile, Index col, Index basis_rows, Matrix<const T> extra, Index row) {
@@ -90,9 +106,12 @@ void fill_extra(Tile<T> tile, Index col, Index basis_rows, Matrix<const T> extra
 }  // namespace
 
 template <class T>
-void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, const T* shift,
-                 Matrix<const T> extra, const Index* cells, Moments moments, const Run& run) {
+void add_moments(const Kernel& kernel, Matrix<const T> X, Features<T> features, const Index* cells,
+                 Moments moments, const Run& run) {
+  const Matrix<const T> Y = features.Y, mix = features.mix, extra = features.extra;
   const Index width = Y.rows + extra.cols;
+  require(mix.rows == Y.rows && mix.cols <= std::min(Y.rows, kSquareTile<double>.cols),
+          "mix must be L x P, with P at most L and 96");
   require(X.cols == Y.cols, "X and Y must have the same number of columns");
   require(extra.rows == X.rows, "extra needs one row for each row of X");
   require(moments.second.rows == width && moments.second.cols == width, "second must be W x W");
@@ -104,7 +123,7 @@ void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, con
   const TileShape shape = kSquareTile<T>;
   const Basis<T> basis(kernel, Y, run);
   const Buffer<T> padded_shift(round_up(width, shape.cols), 0);
-  std::copy_n(shift, Y.rows, padded_shift.data());
+  std::copy_n(features.shift, Y.rows, padded_shift.data());
   std::vector<std::pair<Index, Index>> tiles;
   for (Index j = 0; j < width; j += shape.cols) {
     for (Index i = j / shape.rows * shape.rows; i < width; i += shape.rows)
@@ -114,7 +133,11 @@ void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, con
 
   const Index rows = std::min(X.rows, kSlabRows);
   const int threads = threads_for(run, basis.work(rows) + double(rows * width) * double(width) / 2);
-  auto workers = make_workers(basis, {round_up(kRowsInTask, 24), shape.cols}, X.rows, threads);
+  const TileShape task_shape{round_up(kRowsInTask, 24), shape.cols};
+  auto workers = make_workers(basis, task_shape, X.rows, threads);
+  std::optional<Basis<T>> mixing;
+  if (mix.cols > 0) mixing.emplace(Term::product, mix, run);
+  auto mixers = mixing ? make_workers(*mixing, task_shape, X.rows, threads) : decltype(workers){};
   const Buffer<T> scratch(threads * shape.rows * shape.cols);
   const auto scratch_of = [&](int thread) { return &scratch[thread * shape.rows * shape.cols]; };
   Slab<T> slab(width, X.rows);
@@ -129,6 +152,11 @@ void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, con
       for (Index j = 0; j < width; j += shape.cols) {
         Tile<T> tile{scratch_of(thread), height, 0, shape.cols};
         if (j < Y.rows) tile = worker.compute(j, Y.rows);
+        if (j < Y.rows && mixing) {
+          auto& mixer = mixers[static_cast<std::size_t>(thread)];
+          if (j == 0) mixer.load(leading_columns(tile, mix.cols, scratch_of(thread)), 0);
+          subtract(mixer.compute(j, Y.rows), tile);
+        }
         tile.cols = std::min(shape.cols, width - j);
         fill_extra(tile, j, Y.rows, extra, first + row);
         slab.put(tile, padded_shift.data(), row, j);
@@ -145,9 +173,9 @@ void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, con
   }
 }
 
-template void add_moments(const Kernel&, Matrix<const float>, Matrix<const float>, const float*,
-                          Matrix<const float>, const Index*, Moments, const Run&);
-template void add_moments(const Kernel&, Matrix<const double>, Matrix<const double>, const double*,
-                          Matrix<const double>, const Index*, Moments, const Run&);
+template void add_moments(const Kernel&, Matrix<const float>, Features<float>, const Index*,
+                          Moments, const Run&);
+template void add_moments(const Kernel&, Matrix<const double>, Features<double>, const Index*,
+                          Moments, const Run&);
 
 }  // namespace kerneldg

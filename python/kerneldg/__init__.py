@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ._evaluation.auto import AutoClassifier
     from ._evaluation.bounds import RiskBounds, risk_bounds
     from ._evaluation.compare import compare
-    from ._evaluation.comparison import Comparison
+    from ._evaluation.comparison import Comparison, Difference
     from ._evaluation.diagnostics import (
         count_table,
         distributional_variance,
@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     )
     from ._evaluation.mdacv import MDACV
     from ._evaluation.search import ProjectionCV
-    from ._evaluation.table import Table
-    from ._storage import load, save
+    from ._evaluation.table import ResultTable
+    from ._storage import load, load_metadata, save
 
 __version__ = "0.1.0"
 
@@ -52,6 +52,7 @@ __all__ = [
     "UDICA",
     "AutoClassifier",
     "Comparison",
+    "Difference",
     "DomainScaler",
     "DomainWarning",
     "LowRankExemplarSVM",
@@ -59,10 +60,10 @@ __all__ = [
     "MultipleKernelClassifier",
     "Predictor",
     "ProjectionCV",
+    "ResultTable",
     "RiskBounds",
     "ScatterMatrices",
     "StationaryCA",
-    "Table",
     "TableEncoder",
     "center_gram",
     "compare",
@@ -72,6 +73,7 @@ __all__ = [
     "domain_mmd",
     "gram",
     "load",
+    "load_metadata",
     "median_bandwidth",
     "plot",
     "reference",
@@ -103,7 +105,7 @@ _HOMES = {
     "._evaluation.auto": ("AutoClassifier",),
     "._evaluation.bounds": ("RiskBounds", "risk_bounds"),
     "._evaluation.compare": ("compare",),
-    "._evaluation.comparison": ("Comparison",),
+    "._evaluation.comparison": ("Comparison", "Difference"),
     "._evaluation.diagnostics": (
         "count_table",
         "distributional_variance",
@@ -112,8 +114,8 @@ _HOMES = {
     ),
     "._evaluation.mdacv": ("MDACV",),
     "._evaluation.search": ("ProjectionCV",),
-    "._evaluation.table": ("Table",),
-    "._storage": ("load", "save"),
+    "._evaluation.table": ("ResultTable",),
+    "._storage": ("load", "load_metadata", "save"),
 }
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept every misspelt name.

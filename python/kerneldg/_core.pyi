@@ -62,6 +62,7 @@ def add_moments(
     cells: _Array,
     second: _Array,
     sums: _Array,
+    mix: _Array,
     threads: int,
     /,
 ) -> None: ...

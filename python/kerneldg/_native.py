@@ -127,16 +127,18 @@ class Kernel:
         second: Array,
         sums: Array,
         threads: int = 0,
+        mix: Array | None = None,
     ) -> None:
-        """Add up the features ``[k(X, Y) - shift, extra]``, in the precision of X.
+        """Add up the features ``[k - k[:, :P] @ mix.T - shift, extra]``, in the precision of X.
 
-        Their outer products go to the lower triangle of `second`, and the features themselves to
-        the rows `cells` of `sums`.
+        k is k(X, Y), and `mix`, if given, is L x P. The outer products go to the lower
+        triangle of `second`, and the features themselves to the rows `cells` of `sums`.
         """
         dtype = precision(X)
         X, Y, shift, extra = (dense(array, dtype) for array in (X, Y, shift, extra))
         cells = dense(cells, np.int64)
-        _core.add_moments(self.compiled(), X, Y, shift, extra, cells, second, sums, threads)
+        mix = np.empty((len(Y), 0), dtype) if mix is None else dense(mix, dtype)
+        _core.add_moments(self.compiled(), X, Y, shift, extra, cells, second, sums, mix, threads)
         self._finite(second.diagonal())
 
     def _finite(self, values: Array) -> Array:

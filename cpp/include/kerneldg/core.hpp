@@ -103,16 +103,26 @@ template <class T>
 void scatter_matrices(Matrix<const T> K, const Index* labels, const Index* domains, Scatter<T> out,
                       const Run& run = {});
 
-// Sums over rows of W features: k(x, Y) - shift, then any extra columns.
+// A row's W features: k - k[:P] mix' - shift, with k = k(x, Y), and then its extra columns.
+// Taking out what the first P values predict leaves small numbers, which float sums well.
+template <class T>
+struct Features {
+  Matrix<const T> Y;      // L x d
+  Matrix<const T> mix;    // L x P, with P from 0 to min(L, 96)
+  const T* shift;         // L
+  Matrix<const T> extra;  // a row for each row of X
+};
+
+// Sums of the features over rows.
 struct Moments {
   Matrix<double> second;  // W x W, of the features' outer products; the lower triangle only
   Matrix<double> sums;    // cells x W, of the features in each cell
 };
 
-// Adds the rows of X to `moments`, without storing their features. `shift` has a value for each
-// row of Y, and `cells` one for each row of X. In float, sums move to double every 1,024 rows.
+// Adds the rows of X to `moments`, without storing their features. `cells` has a value for each
+// row. In float, sums move to double every 1,024 rows.
 template <class T>
-void add_moments(const Kernel& kernel, Matrix<const T> X, Matrix<const T> Y, const T* shift,
-                 Matrix<const T> extra, const Index* cells, Moments moments, const Run& run = {});
+void add_moments(const Kernel& kernel, Matrix<const T> X, Features<T> features, const Index* cells,
+                 Moments moments, const Run& run = {});
 
 }  // namespace kerneldg

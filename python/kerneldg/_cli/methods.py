@@ -14,7 +14,7 @@ METHODS = {
     "dica": "DICA",
     "marginal": "MarginalTransferClassifier",
     "multiple-kernel": "MultipleKernelClassifier",
-    "lsvm": "LowRankExemplarSVM",
+    "exemplar-svm": "LowRankExemplarSVM",
     "ccsa": "CCSA",
 }
 DEFAULT_METHOD = "auto"

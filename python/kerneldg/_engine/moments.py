@@ -3,6 +3,7 @@
 They add up over chunks, workers and domains.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from .. import _native
 from .._memory import require_memory
 from .._typing import Array
 from .cells import Cells, group_sums
+from .deflation import Deflation
 from .names import Names
 from .response import ResponseMap
 from .training import Training
@@ -67,7 +69,7 @@ class Moments:
     sums: Array  # (k, W)
     second: Array  # (W, W), the labelled rows' outer products; (0, 0) if there are none
     unlabelled_second: Array  # the same for the other rows
-    single: bool  # whether any were computed in float32
+    rounding: float  # what summing in float32 has added to the two; 0 in float64
 
     @staticmethod
     def of(
@@ -77,7 +79,10 @@ class Moments:
         width = features.width
         pieces: list[tuple[Cells, Array]] = []
         seconds = {True: np.zeros((0, 0)), False: np.zeros((0, 0))}
-        single = features.suits_float32(training)
+        single, deflation = features.suits_float32(training), Deflation.none(len(features.rows))
+        if single:
+            deflation = Deflation.of(features.kernel, features.rows, features.shift)
+        landmarks, shift = features.rows[deflation.order], deflation.shift(features.shift)
         for rows in _native.row_slices(training.X):
             chunk = training.take(rows)
             X = _native.dense(chunk.X[:], np.float32 if single else np.float64)
@@ -92,18 +97,26 @@ class Moments:
                 part = cells.is_labelled[cell] == labelled
                 features.kernel.add_moments(
                     X[part],
-                    features.rows,
-                    features.shift,
+                    landmarks,
+                    shift,
                     extra[part],
                     cell[part],
                     seconds[labelled],
                     sums,
                     threads,
+                    deflation.mix,
                 )
             pieces = [_merge_cells([*pieces, (cells, sums)])]
             advance(len(X))
-        full = [second + np.tril(second, -1).T for second in seconds.values()]
-        return Moments(training.names, *pieces[0], full[0], full[1], single)
+        (cells, sums), rounding = pieces[0], 0.0
+        for labelled, lower in seconds.items():
+            second = lower + np.tril(lower, -1).T
+            if single and second.size:
+                rounding += deflation.rounding(second, cells.n_rows)
+                second = deflation.restore(deflation.restore(second).T)
+            seconds[labelled] = second
+        sums = deflation.restore(sums)
+        return Moments(training.names, cells, sums, seconds[True], seconds[False], rounding)
 
     def __add__(self, other: "Moments") -> "Moments":
         names = self.names | other.names
@@ -114,7 +127,7 @@ class Moments:
             sums,
             _add(self.second, other.second),
             _add(self.unlabelled_second, other.unlabelled_second),
-            self.single or other.single,
+            math.hypot(self.rounding, other.rounding),
         )
 
     def _cells_in(self, names: Names) -> Cells:
@@ -129,7 +142,7 @@ class Moments:
             for matrix in (self.second, self.unlabelled_second)
         )
         cells = Cells(domains, labels, self.cells.count)
-        return Moments(names, cells, self.sums[:, columns], second, unlabelled, self.single)
+        return Moments(names, cells, self.sums[:, columns], second, unlabelled, self.rounding)
 
 
 def _require_room_for(n_cells: int, width: int) -> None:

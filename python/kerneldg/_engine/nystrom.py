@@ -19,7 +19,6 @@ from .space import Space
 from .threads import blas_threads
 
 _EPS = float(np.finfo(np.float64).eps)
-_SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 # A direction is kept if it stands this far above the rounding of the moments.
 _ABOVE_NOISE = 2
@@ -33,15 +32,9 @@ def _spread(second: Array, sums: Array, count: Array) -> Array | float:
 
 
 def _noise(moments: Moments, L: int) -> float:
-    """The size of the second moment's rounding, in its weakest directions. The float32 term was
-    1 to 4 times the measured one, for 100 to 1,000 landmarks and 3,000 to 200,000 rows.
-    """
+    """The size of the second moment's rounding, in its weakest directions."""
     trace = sum(np.trace(part[:L, :L]) for part in (moments.second, moments.unlabelled_second))
-    noise = 2 * _EPS * trace
-    if moments.single:  # Each slab of rows errs on its own, and so does each entry.
-        slabs = max(1, moments.cells.n_rows / 1024)
-        noise += _SINGLE_EPS * trace / math.sqrt(min(L, 100) * slabs)
-    return max(float(noise), 1e-300)
+    return max(float(2 * _EPS * trace + moments.rounding), 1e-300)
 
 
 def _whole_space(features: FeatureMap, moments: Moments, threads: int) -> Space:

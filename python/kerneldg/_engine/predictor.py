@@ -53,7 +53,7 @@ class Predictor:
         return Predictor, self._arguments
 
     @property
-    def classes(self) -> Array | None:
+    def classes_(self) -> Array | None:
         """The labels, in the order of the probabilities' columns; None without classes."""
         return None if self._classes is None else self._classes.copy()
 

@@ -150,7 +150,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     categorical : list of str, optional
         Columns to treat as categories although they hold numbers.
-    scale : bool
+    with_scale : bool
         Whether to give each column of numbers mean 0 and variance 1.
     max_categories : int
         A column keeps at most this many categories, the most frequent ones.
@@ -178,7 +178,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     --------
     >>> import pandas as pd
     >>> table = pd.DataFrame({"age": [30, None, 50], "arm": ["left", "right", "left"]})
-    >>> TableEncoder(scale=False).fit_transform(table).tolist()
+    >>> TableEncoder(with_scale=False).fit_transform(table).tolist()
     [[30.0, 1.0, 0.0], [40.0, 0.0, 1.0], [50.0, 1.0, 0.0]]
     """
 
@@ -186,11 +186,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self,
         categorical: Sequence[str] | None = None,
         *,
-        scale: bool = True,
+        with_scale: bool = True,
         max_categories: int = 50,
     ) -> None:
         self.categorical = categorical
-        self.scale = scale
+        self.with_scale = with_scale
         self.max_categories = max_categories
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -206,7 +206,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        check_choice("scale", self.scale, (False, True))
+        check_choice("with_scale", self.with_scale, (False, True))
         check_number("max_categories", self.max_categories, 1, integer=True)
         if isinstance(self.categorical, str):
             raise ValueError(f"categorical must be a list, such as [{self.categorical!r}].")
@@ -249,7 +249,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.fill_ = np.array([np.nanmedian(column) for column in values.T])
         np.copyto(values, self.fill_, where=gaps)
         self.mean_, self.scale_ = np.zeros_like(self.fill_), np.ones_like(self.fill_)
-        if self.scale:
+        if self.with_scale:
             self.mean_, spread = values.mean(axis=0), values.std(axis=0)
             self.scale_ = np.where(spread > 0, spread, 1.0)  # tiny squares underflow
 
@@ -347,7 +347,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         lines = []
         if self.numeric_:
-            done = "Scaled to mean 0 and variance 1" if self.scale else "Used as they are"
+            done = "Scaled to mean 0 and variance 1" if self.with_scale else "Used as they are"
             lines.append(f"{done}: {counted(len(self.numeric_), 'column')} of numbers.")
         if filled := [name for name in self.numeric_ if name in self.n_missing_]:
             cells = counted(sum(self.n_missing_[name] for name in filled), "missing number")

@@ -24,7 +24,7 @@ from .baselines import BASELINE_ROWS, covering_sample
 from .blend import Blend
 from .folds import Fold, make_folds
 from .members import Discriminant, Recipe, Scaling
-from .table import Table
+from .table import ResultTable
 from .tasks import run_tasks, threads_per_task
 
 FOLDS = 3
@@ -208,11 +208,11 @@ class AutoClassifier(
     def _n_features_out(self) -> int:
         return len(self._leading_mda()[1].projection.offset)
 
-    def summary(self) -> Table:
+    def summary(self) -> ResultTable:
         """Return each member's weight and held-out accuracy, as a table that prints well."""
         check_is_fitted(self)
         values = np.column_stack([self.weights_, self.scores_])
-        return Table(values, self.members_, ("weight", "held-out accuracy"), "Members")
+        return ResultTable(values, self.members_, ("weight", "held-out accuracy"), "Members")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,7 +16,7 @@ from .._engine.space import Space
 from .._engine.training import KernelSpec
 from .._memory import require_memory
 from .._typing import Array, Rows
-from .table import Table
+from .table import ResultTable
 
 _MEASURES = ("domain discrepancy", "class discrepancy", "between-class", "within-class", "ratio")
 
@@ -157,7 +157,7 @@ def _notes(kernel: _native.Kernel, used: int, n_rows: int) -> tuple[str, ...]:
     return (f"Kernel: {kernel.name}{width}; {rows} rows.",)
 
 
-def count_table(y: Any, groups: Any) -> Table:
+def count_table(y: Any, groups: Any) -> ResultTable:
     """Count the rows of each class in each domain.
 
     Parameters
@@ -169,7 +169,7 @@ def count_table(y: Any, groups: Any) -> Table:
 
     Returns
     -------
-    Table
+    ResultTable
         Domains by classes, both sorted. It has `values`, `index`, `columns` and `to_frame()`.
 
     Examples
@@ -189,7 +189,7 @@ def count_table(y: Any, groups: Any) -> Table:
     counts = Cells.of(labels, domains)[0].table
     empty = np.count_nonzero(counts == 0)
     notes = (f"Empty cells: {empty:,} of {counts.size:,}.",) if empty else ()
-    return Table(counts, names, classes, "Rows by domain (down) and class (across)", notes)
+    return ResultTable(counts, names, classes, "Rows by domain (down) and class (across)", notes)
 
 
 def domain_mmd(
@@ -203,7 +203,7 @@ def domain_mmd(
     max_rows: int | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
-) -> Table:
+) -> ResultTable:
     """Compute the maximum mean discrepancy (MMD) between each pair of domains.
 
     This is the distance, not squared, between the domains' mean rows in feature space. Sampling
@@ -227,7 +227,7 @@ def domain_mmd(
 
     Returns
     -------
-    Table
+    ResultTable
         Domains by domains, sorted. It has `values`, `index`, `columns` and `to_frame()`.
     """
     spec, threads = _kernel_spec(kernel, bandwidth, degree, coef0), _native.threads_from(n_jobs)
@@ -238,7 +238,7 @@ def domain_mmd(
     inner, _ = _embed(settled, X, domains, rows, threads)
     squared = np.add.outer(inner.diagonal(), inner.diagonal()) - 2 * inner
     notes = _notes(settled, len(rows), X.shape[0])
-    return Table(np.sqrt(np.maximum(squared, 0)), names, names, "MMD between domains", notes)
+    return ResultTable(np.sqrt(np.maximum(squared, 0)), names, names, "MMD between domains", notes)
 
 
 def distributional_variance(
@@ -330,7 +330,7 @@ def scatter_measures(
     max_rows: int | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
-) -> Table:
+) -> ResultTable:
     """Compute the four measures of Hu et al. (2019), before and after a projection.
 
     A projection sets its own scale, so compare ratios between the columns, not sizes. On the rows
@@ -359,7 +359,7 @@ def scatter_measures(
 
     Returns
     -------
-    Table
+    ResultTable
         The rows are "domain discrepancy" (equation 2), "class discrepancy" (3), "between-class"
         (4), "within-class" (5) and "ratio" (15), which is (3 + 4) / (2 + 5). The column "before"
         is in the kernel's feature space; with a model, "after" is on the output of `transform`.
@@ -395,4 +395,4 @@ def scatter_measures(
     if model is not None:
         notes += ("The columns differ in scale: compare ratios, not sizes.",)
     values = np.column_stack(list(columns.values()))
-    return Table(values, _MEASURES, tuple(columns), "Scatter measures", notes)
+    return ResultTable(values, _MEASURES, tuple(columns), "Scatter measures", notes)

@@ -12,7 +12,7 @@ _EDGE_ROWS, _EDGE_COLUMNS = 15, 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class ResultTable:
     """A small table with labels. ``table[row, column]`` looks a value up by them.
 
     Attributes

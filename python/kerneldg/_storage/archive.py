@@ -176,3 +176,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is truncated, damaged, not a model, or from a newer format version.
     """
     return read(path).model
+
+
+def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the `metadata` that was given to `save`. The whole file is checked, as by `load`."""
+    return read(path).metadata
