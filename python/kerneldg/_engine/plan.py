@@ -17,7 +17,8 @@ _MOST_SHARED_BYTES = 2**30
 
 # A fold whose own bandwidth is further than this factor from the shared one gets a pass of its own.
 # Its held-out rows are then unlike the rest, and to let them set the width would flatter it.
-_SAME_BANDWIDTH = 1.1
+# Within it, accuracy on seven real sets moved by a third of a point or less on average.
+_SAME_BANDWIDTH = 1.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -145,12 +145,15 @@ class FitInput:
     def domains(self) -> Array:
         return self.training.names.domains
 
+    def rows_differ(self, rows: Array) -> bool:
+        X = self.training.X
+        first = dense(X[rows[:1]])
+        blocks = (dense(X[rows[start : start + 256]]) for start in range(0, len(rows), 256))
+        return any((block != first).any() for block in blocks)
+
     def can_learn_from(self, rows: Array) -> bool:
         """Whether these rows differ, and hold more than one class or value."""
-        X = self.training.X
-        blocks = (dense(X[rows[start : start + 256]]) for start in range(0, len(rows), 256))
-        first = dense(X[rows[:1]])
-        return bool(np.ptp(self.training.answers[rows])) and any((b != first).any() for b in blocks)
+        return bool(np.ptp(self.training.answers[rows])) and self.rows_differ(rows)
 
 
 Target = Literal["classes", "continuous"] | None

@@ -80,6 +80,7 @@ class Search(UsesDomains, TransformerMixin, BaseEstimator):
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(model, name):
                     setattr(self, name, getattr(model, name))
+            self.domains_ = given.domains
             if model._target == "classes":
                 self.classes_ = given.classes
             if self.refit:
