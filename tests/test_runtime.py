@@ -201,7 +201,7 @@ def test_a_gram_matrix_too_large_for_the_container_is_refused():
 @posix_only
 def test_a_fit_too_large_for_any_machine_is_refused():
     with pytest.raises(MemoryError, match=r"1,000,000 rows needs \d+,\d{3}\.\d\d GB"):
-        MDA(bandwidth=1.0).fit(*data(10**6, 1))
+        MDA(bandwidth=1.0, n_landmarks=None).fit(*data(10**6, 1))
 
 
 @pytest.mark.parametrize("head", ["gaussian", "1nn"])
