@@ -63,10 +63,10 @@ def test_the_quantile_member_rescues_unscaled_columns():
 def test_only_the_explicit_option_uses_the_batch():
     rows, labels, site = kdg.datasets.make_synthetic(random_state=0)
     seen = site < 3
-    plain, adaptive = (
-        kdg.AutoClassifier(use_target_batch=use).fit(rows[seen], labels[seen], site[seen])
-        for use in (False, True)
-    )
+    source = rows[seen], labels[seen], site[seen]
+    with pytest.warns(kdg.DomainWarning, match="no better than chance"):
+        plain = kdg.AutoClassifier().fit(*source)
+    adaptive = kdg.AutoClassifier(use_target_batch=True).fit(*source)
     assert_allclose(plain.predict_proba(rows[~seen])[:3], plain.predict_proba(rows[~seen][:3]))
     assert plain.score(rows[~seen], labels[~seen]) < 0.7
     assert adaptive.score(rows[~seen], labels[~seen]) > 0.9
@@ -91,3 +91,20 @@ def test_with_no_usable_fold_the_weights_are_equal():
     with pytest.warns(kdg.DomainWarning):
         model = kdg.AutoClassifier().fit(X[y < 2], y[y < 2], y[y < 2])
     assert_allclose(model.weights_, 1 / 6)
+
+
+def test_flat_probabilities_draw_a_warning():
+    rng, site = np.random.default_rng(1), np.arange(200) // 100
+    y = (rng.random(200) < np.array([0.05, 0.95])[site]).astype(int)
+    X = rng.normal(size=(200, 4)) + 1.5 * np.eye(4)[y]
+    with pytest.warns(kdg.DomainWarning, match="no better than chance"):
+        model = kdg.AutoClassifier().fit(X, y, groups=site)
+    assert_allclose(model.predict_proba(X), 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize("random_state", [None, np.random.RandomState(3)])
+def test_small_data_is_fitted_without_chance(random_state):
+    X, y, site = sites()
+    expected = kdg.AutoClassifier().fit(X, y, site).predict_proba(X)
+    model = kdg.AutoClassifier(random_state=random_state).fit(X, y, site)
+    assert_array_equal(model.predict_proba(X), expected)

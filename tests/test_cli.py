@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import make_scorer, recall_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import kerneldg as kdg
 from helpers import sites
@@ -25,8 +26,13 @@ ROLES = ("--label", "kind", "--domain", "site")
 FEATURES = ["a", "b", "c", "d"]
 
 
+def damp(z):
+    return np.where(abs(z) > 2, np.sign(z) * (2 + np.log(np.maximum(abs(z) - 1, 1))), z)
+
+
 def preparation():
-    return make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    steps = SimpleImputer(strategy="median"), StandardScaler(), FunctionTransformer(damp)
+    return make_pipeline(*steps)
 
 
 @pytest.fixture
@@ -146,6 +152,57 @@ def test_a_model_saved_from_python(table, run):
     assert_array_equal(parse(run("predict", "bare.kdg", "new.npz")[0]).prediction, mda.predict(X))
 
 
+@pytest.mark.parametrize("first", ["passthrough", None, StandardScaler()])
+def test_a_pipeline_with_idle_steps_and_pandas_output(table, run, first):
+    X = table[["a", "c"]]
+    model = make_pipeline(first, kdg.MDA(), "passthrough").set_output(transform="pandas")
+    kdg.save(model.fit(X, table.kind, mda__groups=table.site), "model.kdg")
+    assert_allclose(parse(run("transform", "model.kdg", "data.csv")[0]), model.transform(X))
+    assert json.loads(run("info", "model.kdg", "--json")[0])["method"] == "MDA"
+
+
+def test_an_encoder_alone_only_transforms(table, run):
+    encoder = kdg.TableEncoder(table.columns[-1:]).fit(table[["a", "site"]])
+    kdg.save(encoder, "model.kdg")
+    assert_allclose(parse(run("transform", "model.kdg", "data.csv")[0]), encoder.transform(table))
+    assert "holds TableEncoder, which" in run("predict", "model.kdg", "data.csv", status=1)[1]
+
+
+def test_a_barely_varying_column_does_not_swamp_a_new_site(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    X, y, angle = kdg.datasets.load_rotated_digits()
+    table, seen = pd.DataFrame(X).add_prefix("pixel").assign(kind=y, site=angle), angle != 60
+    table[seen].to_csv("data.csv", index=False)
+    table[~seen].to_csv("new.csv", index=False)
+
+    def predictions(*options):
+        run("fit", "data.csv", *ROLES, "--method=mda", *options, "-o", "model.kdg")
+        return parse(run("predict", "model.kdg", "new.csv")[0]).prediction.astype(int)
+
+    unscaled = kdg.MDA().fit(X[seen], y[seen], angle[seen]).predict(X[~seen])
+    assert_array_equal(predictions("--no-scale"), unscaled)
+    # Plain standardising gets 42% here.
+    assert np.mean(predictions() == y[~seen]) > np.mean(unscaled == y[~seen]) - 0.05
+
+
+def test_scores_that_single_out_a_class(table, run):
+    table["kind"] = np.where(table.kind == "00", "ill", "well")
+    table.to_csv("data.csv", index=False)
+    command = "compare", "data.csv", *ROLES, "--json", "--scoring"
+    assert "--positive, with one of 'ill', 'well'" in run(*command, "recall", status=1)[1]
+    result = json.loads(run(*command, "recall", "--positive", "ill")[0])
+    expected = kdg.compare(
+        {"mda": kdg.MDA()},
+        table[FEATURES],
+        table.kind == "ill",
+        table.site,
+        scoring=make_scorer(recall_score, pos_label=True),
+        preprocessor=preparation(),
+    )
+    assert result["methods"]["mda"]["scores"] == expected.scores[0].tolist()
+    assert (result["scoring"], result["notes"][0]) == ("recall", "The positive class is 'ill'.")
+
+
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
@@ -158,6 +215,14 @@ def test_a_model_saved_from_python(table, run):
         ("compare absent.csv --label kind --domain site", 1, "absent.csv does not exist"),
         ("compare data.csv --label a --domain site --missing 0", 1, "not a measurement"),
         ("compare data.csv --label kind --methods mda,cigd", 2, "Did you mean cidg"),
+        ("compare data.csv --label kind --domain site --scoring f1", 1, "Try f1_macro"),
+        ("compare data.csv --label kind --domain site --scoring acuracy", 1, "mean accuracy?"),
+        ("compare data.csv --label kind --domain site --positive 00", 1, "applies only to"),
+        (
+            "compare data.csv --label kind --domain site --methods marginal --scoring neg_log_loss",
+            1,
+            "needs predict_proba, which 'marginal' lacks",
+        ),
         ("predict data.csv model.kdg", 1, "data.csv"),
         ("predict model.kdg data.csv -o model.kdg", 1, "also an input"),
         ("predict model.kdg data.csv -o out.xlsx", 1, "CSV or TSV"),

@@ -223,3 +223,20 @@ def test_ids_pass_by_parts_that_take_none_or_cannot_route(routing):
     assert_allclose(plain[0].theta_, GaussianNB().fit(X, y).theta_)
     assert_allclose(tuned.best_estimator_[0].means_, expected)
     assert_array_equal(named.domains_, [-1, 0, 1])
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
+def test_losses_score_a_domain_that_lacks_a_class(scoring):
+    X, y, groups = sites(n=90)
+    y = np.where((y == 0) | (groups == 0), "ill", "well")
+    result = kdg.compare({"NB": GaussianNB()}, X, y, groups, scoring=scoring)
+    ill = GaussianNB().fit(X[groups != 0], y[groups != 0]).predict_proba(X[groups == 0])[:, 0]
+    expected = np.log(ill) if scoring == "neg_log_loss" else -((1 - ill) ** 2)
+    assert result.scored.all()
+    assert_allclose(result.scores[0, 0], expected.mean())
+
+
+def test_a_regressor_is_refused():
+    X, _, groups = sites()
+    with pytest.raises(ValueError, match="'DICA' is a regressor"):
+        kdg.compare({"DICA": kdg.DICA(target="continuous")}, X, X[:, 0], groups)

@@ -230,7 +230,8 @@ def test_identical_domains_are_pooled(make):
 def test_support_counts_the_target_rows_too(make):
     source = np.flatnonzero(GROUPS != 0)
     expected = source[make().fit(X[source], Y[source], GROUPS[source]).support_]
-    assert_array_equal(make().fit(X, Y, sample_domain=GROUPS - 1).support_, expected)
+    masked = np.where(GROUPS == 0, Y[0], Y)
+    assert_array_equal(make().fit(X, masked, sample_domain=GROUPS - 1).support_, expected)
 
 
 @both

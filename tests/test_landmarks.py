@@ -143,6 +143,7 @@ def test_a_bad_chunk_leaves_the_model_whole():
 
 def test_a_memory_map_is_never_copied_whole(tmp_path, capsys):
     X, y, domain = sites(100_000, 200)
+    y[domain == 0] = -1
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     tracemalloc.start()

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import kerneldg as kdg
 from helpers import assert_same_features, sites
-from kerneldg import MDA, reference
+from kerneldg import MDA, DomainWarning, reference
 from kerneldg._engine import lapack, shifted
 
 
@@ -148,3 +149,19 @@ def test_a_huge_linear_kernel_tends_to_fishers_discriminant():
 def test_a_kernel_that_rounding_makes_constant_is_refused():
     with pytest.raises(ValueError, match="smaller bandwidth"):
         MDA(bandwidth=1e10).fit(*sites())
+
+
+def test_leaving_out_rows_that_look_labelled_draws_a_warning():
+    X, y, site = sites()
+    ids = site - 1
+    with pytest.warns(DomainWarning, match=f"leaves out the {sum(ids < 0)} rows"):
+        model = MDA().fit(X, y, sample_domain=ids)
+    masked = MDA().fit(X, np.where(ids < 0, -1, y), sample_domain=ids)
+    assert_array_equal(model.transform(X), masked.transform(X))
+
+
+def test_a_text_column_is_named():
+    X, y, site = sites()
+    table = pd.DataFrame({"age": X[:, 0], "arm": "left"})
+    with pytest.raises(ValueError, match=r"columns \['arm'\]\. kerneldg\.TableEncoder"):
+        MDA().fit(table, y, groups=site)

@@ -103,6 +103,9 @@ SAVED_AS = {
     "units": (f"{HEADER}\n,years,mg,,\n{BODY}", "units"),
     "dashes for units": (f"{HEADER}\n,-,-,,\n{BODY}", "units"),
     "totals": (CLEAN + "Total,275,1201.5,,\nSource: ward 3\n", "line 8 is skipped"),
+    "pandas index": (frame().to_csv(), "holds row names"),
+    "pandas index, read and saved": (frame().to_csv(index_label="Unnamed: 0"), "holds row names"),
+    "R row names": (frame().rename("r{}".format).to_csv(index_label=False), "holds row names"),
     "joined files": (CLEAN.replace("Lyon", f"{HEADER}\nLyon", 1), None),
 }
 
@@ -164,6 +167,38 @@ def test_options_settle_what_the_file_leaves_open(write):
     assert_read_as_clean(write(CLEAN.replace(",,", ",-999.0,", 2)), missing=("-999",))
     assert_read_as_clean(write(CLEAN.encode("cp850")), encoding="cp850")
     assert_read_as_clean(write("a,b,c,d,e\n" * 60 + CLEAN), skip_rows=60)
+
+
+def with_notes(*notes):
+    rows = zip(CLEAN.splitlines(), ("note", *notes), strict=True)
+    return "".join(f"{note},{row}\n" for row, note in rows)
+
+
+@pytest.mark.parametrize("notes", [("ok", '"', '"', "", "", ""), ('"a', "b", '6ft 2"', "", "", "")])
+@pytest.mark.parametrize("sep", ",\t")
+def test_two_stray_quotes_do_not_swallow_rows(write, notes, sep):
+    text = with_notes(*notes).replace(",", sep)
+    with pytest.raises(ValueError, match=r"lines \d to 4: quotes join these.*--no-quotes"):
+        read_new(write(text))
+    assert_clean(read_new(write(text), quotes=False))
+    assert len(read_new(write(text), quotes=True)) < 6
+
+
+def test_a_quoted_field_may_span_lines(write):
+    assert_clean(read_new(write(with_notes('"one, two\n\nthree"', *"bcdef"))))
+
+
+def test_an_unnamed_first_column_of_measurements_is_kept(write):
+    data, said = read(write(frame().set_axis(np.arange(6) + 0.5).to_csv()))
+    assert data.X["column1"].tolist() == [0.5, 1.5, 2.5, 3.5, 4.5, 5.5]
+    assert not said
+
+
+def test_numbers_outnumbered_by_a_word_name_the_remedy(write):
+    cells = ["23", "24", "25", *["unknown"] * 5]
+    path = write("site,x,outcome\n" + "".join(f"a,{x},{i % 2}\n" for i, x in enumerate(cells)))
+    assert "pass --missing 'unknown'" in read(path)[1]
+    assert_array_equal(read(path, missing=("unknown",))[0].X["x"], [23, 24, 25, *[np.nan] * 5])
 
 
 def test_names_stay_as_written_and_doubtful_ones_draw_a_warning(write):
@@ -343,7 +378,7 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path, suffix):
 def test_the_encoder_agrees_with_scikit_learn():
     train = frame()[["age", "arm", "dose"]].assign(same=4.0, empty=np.nan)
     new = pd.DataFrame({"DOSE": [np.nan, 9], "extra": 0, "arm": ["Right", "both"], "age": [1, 2]})
-    encoder = TableEncoder().fit(train)
+    encoder = TableEncoder(damp_beyond=None).fit(train)
     imputer = SimpleImputer(strategy="median").fit(np.c_[AGE, DOSE])
     scaler = StandardScaler().fit(imputer.transform(np.c_[AGE, DOSE]))
     arms = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit([["left"], ["right"]])
@@ -356,6 +391,21 @@ def test_the_encoder_agrees_with_scikit_learn():
     assert encoder.unused_ == ["same", "empty"]
     with pytest.raises(ValueError, match=r"no column 'age'\. The nearest name is 'ages'"):
         encoder.transform(new.rename(columns={"age": "ages"}))
+
+
+def test_the_encoder_damps_extreme_values_and_keeps_their_order():
+    train, new = [[-1.0], [1.0]], [[-66.0], [-2.0], [0.5], [2.0], [3.0], [1e9]]
+    expected = [-2 - np.log(65), -2, 0.5, 2, 2 + np.log(2), 2 + np.log(1e9 - 1)]
+    assert_allclose(TableEncoder().fit(train).transform(new).ravel(), expected, rtol=1e-14)
+    assert_array_equal(TableEncoder(with_scale=False).fit(train).transform(new), new)
+
+
+def test_the_encoder_warns_of_numbers_held_as_text():
+    table = pd.DataFrame({"a": ["1.5", 2.5, "?", "4", "5"]})
+    with pytest.warns(UserWarning, match=r"'a' holds numbers as text, beside '\?'"):
+        TableEncoder().fit(table)
+    for encoder in (TableEncoder(["a"]).fit(table), TableEncoder().fit(table.astype("category"))):
+        assert encoder.categories_ == {"a": ["1.5", "2.5", "4", "5", "?"]}
 
 
 def test_the_encoder_keeps_the_most_frequent_codes():

@@ -77,7 +77,7 @@ def check_finite(X: Rows, name: str = "X") -> None:
         if not np.isfinite(block.data if is_sparse(block) else block).all():
             raise ValueError(
                 f"{name} contains NaN or infinity. Fill such values first, for example with "
-                "sklearn.impute.SimpleImputer in a pipeline."
+                "kerneldg.TableEncoder or sklearn.impute.SimpleImputer in a pipeline."
             )
 
 

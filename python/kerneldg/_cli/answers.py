@@ -28,7 +28,8 @@ def _predictions(estimator: Any, X: Any) -> Columns:
 
 
 def _features(estimator: Any, X: Any) -> Columns:
-    return [(f"feature_{j}", column) for j, column in enumerate(estimator.transform(X).T, 1)]
+    features = np.asarray(estimator.transform(X))  # a DataFrame, after set_output
+    return [(f"feature_{j}", column) for j, column in enumerate(features.T, 1)]
 
 
 def _join(parts: list[Columns]) -> Columns:
@@ -67,7 +68,7 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
     if not hasattr(estimator, method):
         other = "transform" if method == "predict" else "predict"
         raise ValueError(
-            f"{args.model} holds {model.facts()['estimator']}, which cannot {method}. Use "
+            f"{args.model} holds {model.method}, which cannot {method}. Use "
             f"`kerneldg {other}`, or fit with --method mda."
         )
     if method == "predict" and not hasattr(estimator, "predict_proba"):
@@ -76,7 +77,7 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
     if model.origin:
         options = replace(options, missing=(*options.missing, *model.origin.missing))
     compute = partial(_predictions if method == "predict" else _features, estimator)
-    by_name = hasattr(estimator, "feature_names_in_") or model.encoder is not None
+    by_name = model.encoder is not None or model.schema.named
 
     def answer(X: Any) -> Columns:
         return compute(X if by_name else X.to_numpy())

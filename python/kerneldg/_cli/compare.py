@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from .options import (
     add_reading_options,
     add_training_options,
     at_least,
+    make_encoder,
     method_name,
     read_dataset,
 )
@@ -42,6 +44,9 @@ def add_parser(commands: Any) -> None:
         help="a scikit-learn scorer, such as balanced_accuracy (default: %(default)s)",
     )
     parser.add_argument(
+        "--positive", metavar="CLASS", help="the class that f1, recall and the like are about"
+    )
+    parser.add_argument(
         "--max-folds",
         type=at_least(2),
         default=20,
@@ -56,28 +61,31 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     """Hold out each site in turn, and score the methods beside two baselines that pool sites."""
     from .._atomic import replacing
-    from .._estimators.table_encoder import TableEncoder
     from .._evaluation.compare import compare
     from .._report import render
     from .outputs import check_output
+    from .scorers import make_scoring
 
     data = read_dataset(args)
     check_output(args.report, data.files)
     if len(set(data.groups)) < 2:
         raise ValueError(f"Every row is from {data.groups[0]!r}, so no site can be held out.")
     tell(f"Read {data.describe()}.")
-    encoder = TableEncoder().fit(data.X)  # only to describe and draw; each fold fits its own
+    scoring, scoring_notes = make_scoring(args.scoring, args.positive, sorted(set(data.y)))
+    # Fitted here only to describe and draw; each fold fits a clone.
+    encoder = make_encoder(args, data).fit(data.X)
     notes = [*encoder.describe(), "Each fold learned these steps from its own training rows."]
     result = compare(
         {name: make(name) for name in args.methods},
         data.X,
         data.y,
         data.groups,
-        scoring=args.scoring,
+        scoring=scoring,
         max_folds=args.max_folds,
-        preprocessor=TableEncoder(),
+        preprocessor=encoder,
         progress=sys.stderr.isatty(),
     )
+    result = replace(result, scoring=args.scoring, notes=(*scoring_notes, *result.notes))
     if args.json:
         show_json(result.to_dict() | {"preprocessing": notes})
     else:

@@ -11,6 +11,7 @@ from .options import (
     add_command,
     add_reading_options,
     add_training_options,
+    make_encoder,
     method_name,
     read_dataset,
 )
@@ -42,7 +43,6 @@ def run(args: argparse.Namespace) -> None:
     """Train on every row, and save the model with its preprocessing. It contains training rows."""
     from sklearn.pipeline import Pipeline
 
-    from .._estimators.table_encoder import TableEncoder
     from .._storage import save
     from .model import Model, Origin
     from .outputs import check_output
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     data = read_dataset(args)
     check_output(args.output, data.files)
     tell(f"Read {data.describe()}.")
-    encoder, estimator = TableEncoder(), make(args.method)
+    encoder, estimator = make_encoder(args, data), make(args.method)
     estimator.fit(encoder.fit_transform(data.X), data.y, groups=data.groups)
     origin = Origin(
         label=data.label,

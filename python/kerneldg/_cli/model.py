@@ -40,15 +40,18 @@ class Origin:
             return None
 
 
-def _parts(estimator: Any) -> Iterator[Any]:
+def _steps(estimator: Any) -> Iterator[Any]:
     """The estimators that a row passes through, in order."""
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
-            yield from _parts(step)
-    elif hasattr(estimator, "best_estimator_"):
-        yield from _parts(estimator.best_estimator_)
-    else:
+            yield from _steps(step)
+    elif estimator not in (None, "passthrough"):
         yield estimator
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """The same, with each search replaced by its choice."""
+    return [getattr(step, "best_estimator_", step) for step in _steps(estimator)]
 
 
 def _counts(rows: dict[str, int], most: int = 12) -> str:
@@ -72,12 +75,12 @@ class Model:
 
     @property
     def encoder(self) -> TableEncoder | None:
-        first = next(_parts(self.estimator))
+        first = next(_steps(self.estimator))
         return first if isinstance(first, TableEncoder) else None
 
     @property
     def method(self) -> str:
-        last = self.estimator[-1] if isinstance(self.estimator, Pipeline) else self.estimator
+        *_, last = _steps(self.estimator)
         return type(last).__name__
 
     @property
@@ -93,9 +96,9 @@ class Model:
     @property
     def schema(self) -> Schema:
         encoder, origin = self.encoder, self.origin
-        named = hasattr(self.estimator, "feature_names_in_")
-        columns = position_names(self.estimator.n_features_in_)
-        columns = list(self.estimator.feature_names_in_) if named else columns
+        first = next(_steps(self.estimator))
+        named = hasattr(first, "feature_names_in_")
+        columns = list(first.feature_names_in_) if named else position_names(first.n_features_in_)
         numeric, text = (encoder.numeric_, list(encoder.categories_)) if encoder else (columns, [])
         if origin is None:
             return Schema(numeric, text, columns, named)
@@ -104,7 +107,8 @@ class Model:
     def facts(self) -> dict[str, Any]:
         """What there is to know, as values for JSON."""
         schema, classes = self.schema, getattr(self.estimator, "classes_", None)
-        chosen = [part for part in _parts(self.estimator) if part is not self.encoder]
+        parts = _parts(self.estimator)
+        chosen = [part for part in parts if part is not self.encoder] or parts
         return {
             "method": self.method,
             "estimator": ", then ".join(" ".join(repr(part).split()) for part in chosen),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .methods import METHODS
 
 if TYPE_CHECKING:
+    from .._estimators.table_encoder import TableEncoder
     from .._tables.cells import ReadOptions
     from .._tables.training import Dataset
 
@@ -81,6 +82,11 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--domain", metavar="COLUMN", help="each row's site (default: its file)")
     add_column_list(group, "--drop", "columns to leave out")
     add_column_list(group, "--categorical", "columns whose numbers are codes, not amounts")
+    group.add_argument(
+        "--no-scale",
+        action="store_true",
+        help="leave numbers as they are, for columns that share a unit, such as pixels",
+    )
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -89,6 +95,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", help="such as cp1251 or shift_jis")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
+    add("--quotes", action=argparse.BooleanOptionalAction, help='whether " can enclose a field')
     add("--skip-rows", type=at_least(0), metavar="N", help="lines above the table")
     add("--sheet", "--matrix", metavar="NAME", help="which part of an xlsx, npz or mat file")
     add(
@@ -108,6 +115,7 @@ def reading_options(args: argparse.Namespace) -> "ReadOptions":
         decimal=args.decimal,
         encoding=args.encoding,
         header=args.header,
+        quotes=args.quotes,
         skip_rows=args.skip_rows,
         sheet=args.sheet,
         missing=tuple(args.missing),
@@ -119,3 +127,10 @@ def read_dataset(args: argparse.Namespace) -> "Dataset":
 
     roles = Roles(args.label, args.domain, tuple(args.drop), tuple(args.categorical))
     return read_training(args.data, roles, reading_options(args))
+
+
+def make_encoder(args: argparse.Namespace, data: "Dataset") -> "TableEncoder":
+    from .._estimators.table_encoder import TableEncoder
+
+    text = [name for name, dtype in data.X.dtypes.items() if dtype.kind != "f"]
+    return TableEncoder(text, with_scale=not args.no_scale)

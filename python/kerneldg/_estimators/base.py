@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -36,6 +35,7 @@ from .validation import (
     UsesDomains,
     all_or_nothing,
     read_rows,
+    read_seed,
     require_two_classes,
     warn_if_confounded,
 )
@@ -166,10 +166,9 @@ class KernelProjection(
                 raise ValueError(
                     f"The landmarks have {landmarks.shape[1]} columns; X has {self.n_features_in_}."
                 )
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        return LandmarkPlan(self._kernel_spec(), landmarks, int(seed), self._threads)
+        return LandmarkPlan(
+            self._kernel_spec(), landmarks, read_seed(self.random_state), self._threads
+        )
 
     def _exact_solver(self, training: Training) -> Solver:
         return ExactSolver(self._kernel_spec(), training, self._threads)

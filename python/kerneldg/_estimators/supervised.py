@@ -59,7 +59,8 @@ class SupervisedProjection(KernelProjection):
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities of shape (n_new, n_classes), in the order of `classes_`.
 
-        The 1-NN head gives only 0 and 1.
+        They are fitted to the training rows, so at a new domain they are too confident;
+        `AutoClassifier` calibrates its own on held-out domains. The 1-NN head gives only 0 and 1.
         """
 
         def probabilities(Z: Array) -> Array:

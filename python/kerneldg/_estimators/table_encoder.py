@@ -136,22 +136,45 @@ def _texts(column: Any) -> tuple[list[str], Array]:
     return [as_text(value) for value in values], codes
 
 
+def _warn_if_numbers_as_text(column: Any, name: str) -> None:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    texts, _ = _texts(column)
+    numbers = pd.to_numeric(pd.Series(texts), errors="coerce").notna().to_numpy()
+    if numbers.sum() > max(2, len(texts) / 2):
+        words = [text for text, number in zip(texts, numbers, strict=True) if text and not number]
+        beside = f", beside {listed(words, 3)}" if words else ""
+        warn(
+            f"Column {name!r} holds numbers as text{beside}, and is read as categories. Convert "
+            "it with pandas.to_numeric(errors='coerce'), or list it in categorical."
+        )
+
+
+def _damped(z: Array, limit: float) -> Array:
+    inner = np.clip(z, -limit, limit)
+    return np.asarray(inner + np.copysign(np.log1p(np.abs(z - inner)), z))
+
+
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a DataFrame into floats: fill gaps, scale numbers and encode categories.
 
-    A missing number becomes its column's median, and numbers are then standardised. A column of
-    text, booleans or pandas categories becomes one 0/1 feature for each category; a missing,
-    rare or new category is 0 in all of them. A column that does not vary in the training rows is
-    left out. The numbers come first in the output.
+    A missing number becomes its column's median. Numbers are then standardised, and extreme ones
+    damped. A column of text, booleans or pandas categories becomes one 0/1 feature for each
+    category; a missing, rare or new category is 0 in all of them. A column that does not vary in
+    the training rows is left out. The numbers come first in the output.
 
     `transform` finds columns by name, in any order or letter case, and ignores the others.
 
     Parameters
     ----------
     categorical : list of str, optional
-        Columns to treat as categories although they hold numbers.
+        Columns to treat as categories although they hold numbers, or text that spells them.
     with_scale : bool
         Whether to give each column of numbers mean 0 and variance 1.
+    damp_beyond : float or None
+        With `with_scale`, a value that is this many standard deviations from the mean, and t
+        more, keeps only ``log(1 + t)`` of the t. Otherwise one column that barely varies in the
+        training rows can put a new row far from all of them. None damps nothing.
     max_categories : int
         A column keeps at most this many categories, the most frequent ones.
 
@@ -187,10 +210,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         categorical: Sequence[str] | None = None,
         *,
         with_scale: bool = True,
+        damp_beyond: float | None = 2.0,
         max_categories: int = 50,
     ) -> None:
         self.categorical = categorical
         self.with_scale = with_scale
+        self.damp_beyond = damp_beyond
         self.max_categories = max_categories
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -207,6 +232,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self
         """
         check_choice("with_scale", self.with_scale, (False, True))
+        check_number("damp_beyond", self.damp_beyond, also=[None])
         check_number("max_categories", self.max_categories, 1, integer=True)
         if isinstance(self.categorical, str):
             raise ValueError(f"categorical must be a list, such as [{self.categorical!r}].")
@@ -232,6 +258,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             numeric_names = [names[j] for j in numeric]
             self._fit_numbers(_numbers(frame, numeric, numeric_names), numeric_names)
             for j in sorted(set(range(len(names))) - set(numeric)):
+                if j not in forced:
+                    _warn_if_numbers_as_text(frame.iloc[:, j], names[j])
                 self._fit_categories(frame.iloc[:, j], names[j])
             used = {*self.numeric_, *self.categories_}
             if not used:
@@ -297,6 +325,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         values = _numbers(frame, positions[:start], self.numeric_)
         np.copyto(values, self.fill_, where=np.isnan(values))
         out[:, :start] = (values - self.mean_) / self.scale_
+        if self.with_scale and self.damp_beyond is not None:
+            out[:, :start] = _damped(out[:, :start], float(self.damp_beyond))
         for name, position in zip(self.categories_, positions[start:], strict=True):
             codes = self._codes(frame.iloc[:, position], name)
             rows = np.flatnonzero(codes >= 0)
@@ -348,6 +378,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         lines = []
         if self.numeric_:
             done = "Scaled to mean 0 and variance 1" if self.with_scale else "Used as they are"
+            if self.with_scale and self.damp_beyond is not None:
+                done += f", and damped beyond {self.damp_beyond:g}"
             lines.append(f"{done}: {counted(len(self.numeric_), 'column')} of numbers.")
         if filled := [name for name in self.numeric_ if name in self.n_missing_]:
             cells = counted(sum(self.n_missing_[name] for name in filled), "missing number")

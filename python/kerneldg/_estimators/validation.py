@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._checks import DomainWarning, as_ids, check_finite, encode, warn
+from .._checks import DomainWarning, as_ids, check_finite, check_number, encode, warn
 from .._engine.cells import UNLABELLED
 from .._engine.names import Names
 from .._engine.training import RowView, Training
@@ -46,16 +47,28 @@ def all_or_nothing(estimator: Any, *, fresh: bool = True) -> Iterator[None]:
         raise
 
 
+def _not_numbers(X: Any, error: ValueError) -> ValueError:
+    types = X.dtypes.items() if hasattr(X, "iloc") else ()
+    names = [name for name, dtype in types if dtype.kind not in "fiub"]
+    where = f" Look at the columns {names[:6]}." if names else ""
+    return ValueError(f"X must hold numbers: {error}.{where} kerneldg.TableEncoder encodes text.")
+
+
 def read_rows(estimator: Any, X: Any, *, reset: bool = False, fitted: bool = True) -> Rows:
     """Validate X without converting its type or layout. `reset` records its columns."""
     if fitted and not reset:
         check_is_fitted(estimator)
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    try:
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise _not_numbers(X, error) from None
     if X.dtype.kind not in "fiub":
         try:
             X = X.astype(np.float64)
         except ValueError as error:
-            raise ValueError(f"X must hold numbers: {error}") from None
+            raise _not_numbers(X, error) from None
     check_finite(X)
     return X
 
@@ -76,11 +89,21 @@ def read_ids(
     if needed:
         warn(
             f"{type(estimator).__name__} got no domain ids, so it treats all rows as one domain. "
-            "Call fit(X, y, groups=ids). In GridSearchCV or cross_validate without metadata "
-            "routing, groups goes only to the splitter: pass sample_domain=ids as well.",
+            "Call fit(X, y, groups=ids). Without metadata routing, groups goes only to the "
+            "splitter: also give GridSearchCV.fit sample_domain=ids, or cross_validate "
+            "params={'sample_domain': ids}, with the step's name and '__' in front in a Pipeline.",
             DomainWarning,
         )
     return np.zeros(n_rows, np.int8), None
+
+
+def read_seed(random_state: Any) -> int:
+    """Return an integer as it is, or draw one from a RandomState or, for None, from numpy's."""
+    if not isinstance(random_state, np.random.RandomState):
+        check_number("random_state", random_state, integer=True, also=[None])
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def read_y(estimator: Any, y: Any, n_rows: int) -> Array:
@@ -169,6 +192,17 @@ def _continuous(y: Array) -> Array:
     return values
 
 
+def _warn_if_labelled(estimator: Any, y: Array) -> None:
+    """Target rows have one placeholder for a label. With several, the ids may be a mistake."""
+    if len(set(map(str, y))) > 1:
+        warn(
+            f"{type(estimator).__name__} leaves out the {len(y):,} rows whose sample_domain is "
+            "negative, which marks unlabelled target rows. If they are meant for training, number "
+            "the domains from 0.",
+            DomainWarning,
+        )
+
+
 @dataclass(frozen=True)
 class Reading:
     """How an estimator reads the arguments of `fit`.
@@ -219,6 +253,8 @@ class Reading:
         elif not isinstance(source, slice):
             if not len(source):
                 return None
+            if self.target is not None:
+                _warn_if_labelled(estimator, y[is_target])
             X, ids, kept = RowView(X, source), ids[source], source
             X = X[:][:, source] if self.pairwise else X if self.lazy else X[:]
         names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")

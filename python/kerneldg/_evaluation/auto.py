@@ -14,10 +14,17 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _native
-from .._checks import check_choice, check_number
+from .._checks import DomainWarning, check_choice, warn
 from .._engine.cells import Cells
 from .._engine.training import Training
-from .._estimators.validation import FitInput, Reading, UsesDomains, all_or_nothing, read_rows
+from .._estimators.validation import (
+    FitInput,
+    Reading,
+    UsesDomains,
+    all_or_nothing,
+    read_rows,
+    read_seed,
+)
 from .._typing import Array, Rows
 from . import members
 from .baselines import BASELINE_ROWS, covering_sample
@@ -32,6 +39,8 @@ FOLDS = 3
 WEIGHING_ROWS = 4000
 # A smaller batch has no usable mean, and is predicted by the inductive members alone.
 SMALLEST_BATCH = 10
+# Probabilities this close together tell the user nothing.
+_FLAT = 0.02
 
 
 def _sample(training: Training, size: int, seed: int) -> Training:
@@ -61,7 +70,7 @@ class AutoClassifier(
         on its batch: pass one whole domain at a time. They sit out batches of under 10 rows.
     n_jobs : int or None
         The most threads in all. None uses every core.
-    random_state : int
+    random_state : int, RandomState or None
         Seeds the samples and landmarks of large data. Small data is fitted without chance.
 
     Attributes
@@ -87,7 +96,7 @@ class AutoClassifier(
     """
 
     def __init__(
-        self, *, use_target_batch: bool = False, n_jobs: int | None = None, random_state: int = 0
+        self, *, use_target_batch: bool = False, n_jobs: int | None = None, random_state: Any = 0
     ) -> None:
         self.use_target_batch = use_target_batch
         self.n_jobs = n_jobs
@@ -97,15 +106,15 @@ class AutoClassifier(
         """Weigh the members, and fit them on all rows. The arguments are those of `MDA.fit`."""
         with all_or_nothing(self):
             check_choice("use_target_batch", self.use_target_batch, (False, True))
-            check_number("random_state", self.random_state, integer=True)
+            seed = read_seed(self.random_state)
             _native.threads_from(self.n_jobs)
             given = Reading(lazy=True).whole(self, X, y, groups, sample_domain)
             self.classes_, self.domains_ = given.classes, given.domains
-            self._fit(given.training)
+            self._fit(given.training, seed)
         return self
 
-    def _fit(self, training: Training) -> None:
-        seed, threads = int(self.random_state), _native.threads_from(self.n_jobs)
+    def _fit(self, training: Training, seed: int) -> None:
+        threads = _native.threads_from(self.n_jobs)
         sample = _sample(training, WEIGHING_ROWS, seed).in_memory()
         self._knots_ = members.quantile_knots(sample.X)
         recipes = members.INDUCTIVE + members.USING_THE_BATCH * bool(self.use_target_batch)
@@ -162,6 +171,13 @@ class AutoClassifier(
         if labels_by_test:
             share = np.concatenate([np.full(len(part), 1 / len(part)) for part in labels_by_test])
             self.scores_ = (scores.argmax(axis=2) == labels) @ share / len(labels_by_test)
+            if np.ptp(self._blend_.probabilities(scores), axis=1).mean() < _FLAT:
+                warn(
+                    "On held-out source domains the members did no better than chance, so the "
+                    "probabilities are nearly equal for all classes. kerneldg.count_table shows "
+                    "whether the domains' class shares differ widely, which can cause this.",
+                    DomainWarning,
+                )
 
     def _scale(self, scaling: Scaling, X: Rows, domains: Array) -> Rows:
         if scaling == "domain":

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.metrics import get_scorer
+from sklearn.base import clone, is_regressor
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -21,6 +20,7 @@ from .._typing import Array
 from .baselines import BASELINE_ROWS, PooledNearest, PooledSVM, score_or_reason
 from .comparison import Comparison
 from .ids import fit_transform_with_ids, fit_with_ids
+from .scoring import class_scorer
 
 NEAREST, SVM = "pooled 1-NN", "pooled SVM"
 
@@ -129,17 +129,21 @@ def _check_estimators(estimators: Any, preprocessor: Any) -> None:
             raise ValueError(f"{name!r} is the name of a baseline. Choose another.")
         if isinstance(estimator, type) or not hasattr(estimator, "predict"):
             raise ValueError(f"{name!r} must be a classifier instance; got {estimator!r}.")
-        if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+        if not hasattr(estimator, "__sklearn_tags__"):
+            continue
+        if is_regressor(estimator):
+            raise ValueError(f"{name!r} is a regressor, but compare takes only classifiers.")
+        if get_tags(estimator).input_tags.pairwise:
             raise ValueError(f"{name!r} takes a precomputed kernel, but compare works on rows.")
     if preprocessor is not None and not hasattr(preprocessor, "transform"):
         raise ValueError(f"preprocessor must be a transformer or None; got {preprocessor!r}.")
 
 
-def _read_scoring(scoring: Any) -> tuple[Any, str]:
+def _read_scoring(scoring: Any, classes: Array) -> tuple[Any, str]:
     """The scorer and its name."""
     scoring = "accuracy" if scoring is None else scoring
     if isinstance(scoring, str):
-        return get_scorer(scoring), scoring
+        return class_scorer(scoring, classes), scoring
     if not callable(scoring):
         raise ValueError(f"scoring must be one scorer or its name; got {scoring!r}.")
     if getattr(scoring, "__module__", "").startswith("sklearn.metrics") and hasattr(
@@ -148,6 +152,17 @@ def _read_scoring(scoring: Any) -> tuple[Any, str]:
         raise ValueError("scoring is a metric. Wrap it in sklearn.metrics.make_scorer.")
     name = getattr(getattr(scoring, "_score_func", scoring), "__name__", "score")
     return scoring, f"neg_{name}" if getattr(scoring, "_sign", 1) < 0 else name
+
+
+def _check_responses(estimators: Mapping[str, Any], scorer: Any, score_name: str) -> None:
+    methods = getattr(scorer, "_response_method", "predict")
+    methods = [methods] if isinstance(methods, str) else methods
+    for name, estimator in estimators.items():
+        if not any(hasattr(estimator, method) for method in methods):
+            raise ValueError(
+                f"The score {score_name} needs {' or '.join(methods)}, which {name!r} lacks. "
+                "Leave that method out, or choose another score."
+            )
 
 
 def _deal(n_domains: int, max_folds: int | None, seed: int) -> list[Array]:
@@ -246,7 +261,6 @@ def compare(
     ('MDA', 'pooled 1-NN', 'pooled SVM')
     """
     _check_estimators(estimators, preprocessor)
-    scorer, score_name = _read_scoring(scoring)
     check_number("max_folds", max_folds, 2, integer=True, also=[None])
     check_number("random_state", random_state, integer=True)
     check_choice("progress", progress, (False, True))
@@ -261,6 +275,8 @@ def compare(
         raise ValueError(f"X has no rows; got shape {X.shape}.")
     classes, labels = encode_classes(as_ids(y, "y", X.shape[0]))
     require_two_classes(classes)
+    scorer, score_name = _read_scoring(scoring, classes)
+    _check_responses(estimators, scorer, score_name)
     ids = as_ids(groups, "groups", X.shape[0])
     names, domains = encode(ids, "groups")
     if len(names) < 2:

@@ -5,12 +5,22 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, log_loss, make_scorer
+from sklearn.metrics import brier_score_loss, get_scorer, log_loss, make_scorer
 from sklearn.utils.metaestimators import available_if
 
 from .._engine.heads import Head, LeastSquaresHead, LinearHead
 from .._estimators.validation import FitInput
 from .._typing import Array
+
+
+def class_scorer(scoring: Any, classes: Array) -> Any:
+    """A scorer from its name. Losses are told the classes, as a held-out domain may lack one."""
+    options = {"greater_is_better": False, "response_method": "predict_proba"}
+    if scoring == "neg_log_loss":
+        return make_scorer(log_loss, labels=classes, **options)
+    if scoring == "neg_brier_score" and len(classes) == 2:  # either class gives the same loss
+        return make_scorer(brier_score_loss, pos_label=classes.tolist()[1], **options)
+    return get_scorer(scoring)
 
 
 class _HeadAsClassifier(ClassifierMixin, BaseEstimator):
@@ -60,10 +70,7 @@ class Scoring:
             return Scoring(get_scorer(scoring or "r2"), classes)
         if scoring in (None, "accuracy"):
             return Scoring(None, classes)
-        if scoring == "neg_log_loss":  # A held-out domain may lack a class.
-            options = {"greater_is_better": False, "response_method": "predict_proba"}
-            return Scoring(make_scorer(log_loss, labels=classes, **options), classes)
-        return Scoring(get_scorer(scoring), classes)
+        return Scoring(class_scorer(scoring, classes), classes)
 
     @property
     def is_mean_over_rows(self) -> bool:

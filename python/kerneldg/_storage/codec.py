@@ -46,7 +46,7 @@ class Encoder:
             return {"tuple": [self.encode(item) for item in value]}
         if isinstance(value, dict):
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
-        if type(value).__name__ in ("DataFrame", "Series"):
+        if hasattr(value, "to_numpy"):  # a DataFrame, Series or Index
             return self._array(value.to_numpy())
         return self._array(value.toarray()) if is_sparse(value) else self._object(value)
 

@@ -14,6 +14,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    quotes: bool | None = None
     skip_rows: int | None = None
     sheet: str | None = None  # of a workbook, or the matrix of an array file
     missing: tuple[str, ...] = ()

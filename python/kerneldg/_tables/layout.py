@@ -147,7 +147,7 @@ def _names(sample: _Sample, header: int, start: int, source: str) -> tuple[list[
                 f"{source} has {sample.width - 1} names in its header, but {sample.width} fields "
                 "in its rows. Add the name, or check --sep."
             )
-        warn(f"{source} has no name for its first column, which is taken for row names.", TableNote)
+        warn(f"{source} has one name too few, which is taken for its first column's.", TableNote)
         names = ["", *names[:-1]]
     needed = max((j + 1 for j, name in enumerate(names) if name), default=0)
     if needed < len(names) - 1 and sample.lengths[header] < sample.width:

@@ -9,7 +9,7 @@ import numpy as np
 from .._checks import warn
 from .._estimators.table_encoder import listed, loose
 from .._typing import Array
-from .spelling import MISSING
+from .spelling import MISSING, is_word
 
 # In a shorter table, a measurement is too often distinct in every row.
 _FEWEST_ROWS = 20
@@ -52,6 +52,14 @@ def _numbers_rows(name: str, values: Array) -> bool:
     return bool(distinct == len(values) and (dense or rising))
 
 
+def are_row_names(texts: Array) -> bool:
+    """Whether cells count the rows, or give each a whole number or a word of its own."""
+    distinct = len(set(texts)) == len(texts)
+    if all(text.isdecimal() and len(text) < 19 for text in texts):
+        return distinct or bool(np.mean(np.diff(texts.astype(np.int64)) == 1) > 0.9)
+    return distinct and all(map(is_word, texts))
+
+
 def check_feature(name: str, values: Array, *, chosen: bool) -> None:
     """Warn of a column of floats or text that would mislead. `chosen` marks --categorical."""
     row_id = f"Column {name!r} looks like a row id, which says nothing of new rows. See --drop."
@@ -64,6 +72,14 @@ def check_feature(name: str, values: Array, *, chosen: bool) -> None:
     counts = Counter(filter(None, values))
     _warn_of_twins(sorted(counts), f"categories of {name!r},")
     if chosen:
+        return
+    words = [text for text in counts if is_word(text)]
+    if len(counts) - len(words) > max(2, len(words)):
+        commonest = listed([max(words, key=counts.__getitem__, default="")])
+        warn(
+            f"Column {name!r} holds numbers, but more often words, and is read as categories. If "
+            f"{commonest} marks a gap, pass --missing {commonest}; or name it in --categorical."
+        )
         return
     for pattern, kind in ((_DATE, "dates or times"), (_WITH_UNIT, "numbers with a unit or sign")):
         alike = [text for text in counts if pattern.fullmatch(text)]

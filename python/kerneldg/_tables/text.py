@@ -76,12 +76,19 @@ def _lines(file: TextIO, path: Path) -> Iterator[str]:
         yield line.lstrip("\ufeff").rstrip("\x1a")  # joined files keep each part's marks
 
 
-def _separator(lines: list[str]) -> str:
+def _split(
+    lines: Iterable[str], sep: str, quotes: bool | None, *, strict: bool = False
+) -> Iterator[list[str]]:
+    mark = None if quotes is False else '"'
+    return csv.reader(lines, delimiter=sep, quotechar=mark, skipinitialspace=True, strict=strict)
+
+
+def _separator(lines: list[str], quotes: bool | None) -> str:
     def agreement(sep: str) -> float:
         """The share of the rows that have the most usual number of fields, if that is several."""
         widths: Counter[int] = Counter()
         with suppress(csv.Error):
-            for row in csv.reader(lines, delimiter=sep, skipinitialspace=True):
+            for row in _split(lines, sep, quotes):
                 widths[len(row)] += 1
         several = [count for width, count in widths.items() if width > 1]
         return max(several) / widths.total() if several else 0
@@ -92,7 +99,18 @@ def _separator(lines: list[str]) -> str:
     return " " if shares[best] < 0.5 < agreement(" ") and shares[best] * len(lines) <= 1 else best
 
 
-def _rows(lines: Iterable[str], sep: str, before: int, path: Path) -> Iterator[Row]:
+def _are_rows(lines: list[str], sep: str, width: int) -> bool:
+    """Whether the lines of one record would each be a row, if its quotes were stray ones."""
+    filled = [line for line in lines if line.strip()]
+    # Its other fields may be quoted properly, and hold separators.
+    field = re.compile(rf'(?:^|(?<={re.escape(sep)}))"[^"]+"(?={re.escape(sep)}|\s*$)')
+    rows = _split((field.sub("x", line) for line in filled), sep, quotes=False)
+    return len(filled) > 1 and width > 1 and all(len(row) == width for row in rows)
+
+
+def _rows(
+    lines: Iterable[str], sep: str, quotes: bool | None, before: int, path: Path
+) -> Iterator[Row]:
     record: list[str] = []
 
     def feed() -> Iterator[str]:
@@ -105,18 +123,25 @@ def _rows(lines: Iterable[str], sep: str, before: int, path: Path) -> Iterator[R
 
     line = before + 1
     try:
-        for cells in csv.reader(feed(), delimiter=sep, skipinitialspace=True):
+        for cells in _split(feed(), sep, quotes):
             # Lenient parsing allows a space after a closing quote, but would also let a stray
             # quote swallow the lines below it.
             if len(record) > 1 or (cells and cells[-1].endswith(("\n", "\r"))):
-                list(csv.reader(record, delimiter=sep, skipinitialspace=True, strict=True))
+                list(_split(record, sep, quotes, strict=True))
+                if quotes is None and _are_rows(record, sep, len(cells)):
+                    raise TableError(
+                        f"{path}, lines {line} to {line + len(record) - 1}: quotes join these into "
+                        'one row, yet each looks like a row. Pass --no-quotes if " is plain text '
+                        "here, as a ditto or inch mark is, or else --quotes."
+                    )
             check_limit(len(cells), MOST_COLUMNS, "columns", path)
             yield Row(line, cells)
             line += len(record)
             record.clear()
     except csv.Error as error:
         raise TableError(
-            f"{path}, line {line}: a quote is not closed, or a field is too long ({error})."
+            f"{path}, line {line}: a quote is not closed, or a field is too long ({error}). "
+            'Pass --no-quotes if " is plain text here.'
         ) from None
 
 
@@ -135,12 +160,11 @@ def read_text(path: Path, options: ReadOptions) -> Iterator[Cells]:
                     break
             if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):
                 head, before, sep = head[1:], before + 1, sep or hint[1]
-            sep = sep or _separator([line for line in head if line.strip()])
+            sep = sep or _separator([line for line in head if line.strip()], options.quotes)
             if sep in '"\r\n':
                 raise TableError(f"{path}: {sep!r} cannot separate fields. Pass --sep.")
-            yield from find_table(
-                _rows(chain(head, lines), sep, before, path), str(path), options, sep
-            )
+            rows = _rows(chain(head, lines), sep, options.quotes, before, path)
+            yield from find_table(rows, str(path), options, sep)
     except UnicodeError:
         raise TableError(
             f"{path} is damaged, or is not {encoding} throughout. Name its encoding with "

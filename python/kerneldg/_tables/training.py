@@ -23,7 +23,7 @@ from .limits import (
     check_limit,
     check_room,
 )
-from .suspects import check_feature, check_names
+from .suspects import are_row_names, check_feature, check_names
 from .values import Values, texts
 
 # Fewer distinct labels than this may be classes even if most have one row.
@@ -92,6 +92,12 @@ class _File:
     def text(self, j: int) -> Array:
         return np.concatenate([texts(c.columns[j], self.values.missing) for c in self.chunks])
 
+    def has_row_names(self) -> bool:
+        """Whether the first column is an unnamed index, as R and pandas write by default."""
+        first, *others = self.head.names
+        unnamed = self.head.named and first in ("column1", "Unnamed: 0") and "column2" not in others
+        return unnamed and 0 not in (self.label, self.domain) and are_row_names(self.text(0))
+
     def keep_rows(self, keep: Array, why: str) -> None:
         if keep.all():
             return
@@ -126,12 +132,16 @@ def _optional_columns(files: list[_File], names: Sequence[str]) -> list[set[int]
     return found
 
 
-def _feature_columns(files: list[_File], drop: Sequence[str]) -> list[list[int]]:
+def _feature_columns(files: list[_File], roles: Roles) -> list[list[int]]:
     """For each file, where the features are, in the first file's order."""
     first = files[0]
     names: list[str] = []
     places: list[list[int]] = []
-    for file, dropped in zip(files, _optional_columns(files, drop), strict=True):
+    left_out, forced = (_optional_columns(files, said) for said in (roles.drop, roles.categorical))
+    for file, dropped, chosen in zip(files, left_out, forced, strict=True):
+        if 0 not in dropped | chosen and file.has_row_names():
+            warn(f"{file.path}: the first column holds row names, and is left out.", TableNote)
+            dropped.add(0)
         head, others = file.head, dropped | {file.label, file.domain}
         own = [j for j, n in enumerate(head.names) if j not in others and n not in head.aside]
         if head.named != first.head.named:
@@ -154,7 +164,7 @@ def _feature_columns(files: list[_File], drop: Sequence[str]) -> list[list[int]]
 
 
 def _features(files: list[_File], roles: Roles) -> Any:
-    places = _feature_columns(files, roles.drop)
+    places = _feature_columns(files, roles)
     forced = _optional_columns(files, roles.categorical)[0]
     # For each feature, its file and position there.
     features = [list(zip(files, row, strict=True)) for row in zip(*places, strict=True)]
