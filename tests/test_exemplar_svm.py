@@ -64,8 +64,8 @@ def test_without_the_penalty_each_exemplar_is_a_logistic_regression(off, columns
     rows = np.c_[rows, np.ones(len(y))]
     for j in range(4):
         chosen = np.r_[j, np.flatnonzero(y != y[j])]
-        expected = LogisticRegression(C=0.5, fit_intercept=False, solver="newton-cg", tol=1e-9)
-        expected.fit(rows[chosen], chosen == j, np.where(chosen == j, 3.0, 0.5))
+        expected = LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-9)
+        expected.fit(rows[chosen], chosen == j, np.where(chosen == j, 3.0, 0.5) / 2)
         assert_allclose(weights_of(model)[j], expected.coef_[0], atol=1e-6)
 
 

@@ -8,11 +8,8 @@
 #include <omp.h>
 #endif
 
-// With libgomp, a child forked after a parallel region waits for threads that it does not have.
-#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && !defined(_WIN32)
+#if defined(_OPENMP) && !defined(_WIN32)
 #include <pthread.h>
-[[maybe_unused]] static const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
 
 namespace kerneldg {
@@ -25,11 +22,23 @@ constexpr double kWorkForOneThread = 2e7;
 // A value that goes to or from main memory takes about as long as this many multiply-adds.
 constexpr double kWorkOfMemoryAccess = 16;
 
+// A child forked after a parallel region would wait for threads that it does not have. GCC's
+// runtime can let them go first. LLVM's can hang, so there a child runs on one thread.
+std::atomic<bool> serial_since_fork{false};
+#if defined(_OPENMP) && !defined(_WIN32)
+[[maybe_unused]] const int kForkHandler =
+#ifdef __clang__
+    pthread_atfork(nullptr, nullptr, [] { serial_since_fork = true; });
+#else
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+#endif
+
 }  // namespace
 
 int default_threads() {
 #ifdef _OPENMP
-  return omp_get_max_threads();
+  return serial_since_fork ? 1 : omp_get_max_threads();
 #else
   return 1;
 #endif
@@ -37,6 +46,7 @@ int default_threads() {
 
 int threads_for(const Run& run, double work) {
   require(run.threads >= 0, "the number of threads must not be negative");
+  if (serial_since_fork) return 1;
   int allowed = default_threads();
 #ifdef _OPENMP
   if (run.threads > 0) allowed = std::min(run.threads, omp_get_num_procs());
