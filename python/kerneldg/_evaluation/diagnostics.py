@@ -66,7 +66,7 @@ def kernel_diagonal(kernel: _native.Kernel, X: Array, threads: int = 0) -> Array
     return diagonal
 
 
-def _sample_groups(group: Array, max_rows: int | None, random_state: Any) -> Array:
+def sample_groups(group: Array, max_rows: int | None, random_state: Any) -> Array:
     """Return at most `max_rows` row numbers, ordered by group.
 
     Only the largest groups are thinned, all to one size: each mean's error depends on its own rows.
@@ -233,7 +233,7 @@ def domain_mmd(
     spec, threads = _kernel_spec(kernel, bandwidth, degree, coef0), _native.threads_from(n_jobs)
     X = as_rows(X)
     names, domains = read_codes(groups, "groups", X.shape[0])
-    rows = _sample_groups(domains, max_rows, random_state)
+    rows = sample_groups(domains, max_rows, random_state)
     settled = _settle(spec, X, max_rows, random_state, threads)
     inner, _ = _embed(settled, X, domains, rows, threads)
     squared = np.add.outer(inner.diagonal(), inner.diagonal()) - 2 * inner
@@ -370,7 +370,7 @@ def scatter_measures(
     if len(classes) < 2:
         raise ValueError(f"y has 1 class, {classes[0]!r}; at least two are needed.")
     cells, cell_of_row = Cells.of(labels, read_codes(groups, "groups", X.shape[0])[1])
-    rows = _sample_groups(cell_of_row, max_rows, random_state)
+    rows = sample_groups(cell_of_row, max_rows, random_state)
 
     columns = {}
     if model is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import DomainWarning
 from .._estimators.mda import MDA
-from .._evaluation.diagnostics import _sample_groups
+from .._evaluation.diagnostics import sample_groups
 from .._typing import Array
 from .dots import Colouring, scatter, strips
 from .markup import aside, bullets, escape
@@ -43,7 +43,7 @@ def _sample(study: Study) -> Array:
     group = study.class_of_row
     if 2 * np.count_nonzero(study.counts) <= _SAMPLE_ROWS:
         group = study.domain_of_row * len(study.classes) + group
-    rows = _sample_groups(group, max(_SAMPLE_ROWS, 2 * len(study.classes)), 0)
+    rows = sample_groups(group, max(_SAMPLE_ROWS, 2 * len(study.classes)), 0)
     # Shuffled, or the last class would cover the others.
     return np.random.default_rng(0).permutation(rows)
 
