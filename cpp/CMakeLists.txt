@@ -38,7 +38,7 @@ target_include_directories(kerneldg_core SYSTEM PRIVATE ${KERNELDG_EIGEN_DIR})
 if(KERNELDG_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)
-    target_link_libraries(kerneldg_core PRIVATE OpenMP::OpenMP_CXX)
+    target_link_libraries(kerneldg_core PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
   endif()
 endif()
 

@@ -9,6 +9,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
-from kerneldg import MDA, _memory, gram
+from kerneldg import MDA, _core, _memory, gram
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 MB = 10**6
@@ -213,3 +214,9 @@ def test_predict_holds_only_its_output_and_a_chunk(head):
         labels = model.predict(rows)
         assert peak() < labels.nbytes + 5 * MB
     assert_array_equal(labels, np.tile(model.predict(rows[:1000]), 300))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")
+def test_the_core_loads_beside_an_old_libgomp():
+    # The module names each symbol version that it needs. PyTorch 2.4's libgomp ends at 4.5.
+    assert b"OMP_5." not in Path(_core.__file__).read_bytes()

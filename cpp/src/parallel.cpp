@@ -9,6 +9,7 @@
 #endif
 
 #if defined(_OPENMP) && !defined(_WIN32)
+#include <dlfcn.h>
 #include <pthread.h>
 #endif
 
@@ -22,16 +23,27 @@ constexpr double kWorkForOneThread = 2e7;
 // A value that goes to or from main memory takes about as long as this many multiply-adds.
 constexpr double kWorkOfMemoryAccess = 16;
 
-// A child forked after a parallel region would wait for threads that it does not have. GCC's
-// runtime can let them go first. LLVM's can hang, so there a child runs on one thread.
 std::atomic<bool> serial_since_fork{false};
+
 #if defined(_OPENMP) && !defined(_WIN32)
+// omp_pause_resource_all, if the runtime in use is GCC's and has it. Linking to it would fail to
+// load beside an older libgomp, such as the one that PyTorch 2.4 brings.
+using Pause = int (*)(int);
+Pause find_pause() {
+  Dl_info runtime;
+  if (!dladdr(reinterpret_cast<void*>(&omp_get_max_threads), &runtime)) return nullptr;
+  void* const library = dlopen(runtime.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (!library || dlsym(library, "__kmpc_fork_call")) return nullptr;  // LLVM's can hang
+  return reinterpret_cast<Pause>(dlsym(library, "omp_pause_resource_all"));
+}
+
+// A child forked after a parallel region would wait for threads that it does not have. So the
+// runtime lets them go first or, failing that, the child runs on one thread.
+constexpr int kSoftPause = 1;
+const Pause kPause = find_pause();
 [[maybe_unused]] const int kForkHandler =
-#ifdef __clang__
-    pthread_atfork(nullptr, nullptr, [] { serial_since_fork = true; });
-#else
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#endif
+    kPause ? pthread_atfork([] { kPause(kSoftPause); }, nullptr, nullptr)
+           : pthread_atfork(nullptr, nullptr, [] { serial_since_fork = true; });
 #endif
 
 }  // namespace
