@@ -3,7 +3,7 @@
 import argparse
 import difflib
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,10 +37,15 @@ def add_command(
     return parser
 
 
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to end a message with, or nothing if no name is near."""
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))
+
+
 def method_name(text: str) -> str:
     name = text.strip().lower().replace("_", "-")
     if name not in METHODS:
-        near = "".join(f" Did you mean {m}?" for m in difflib.get_close_matches(name, METHODS, 1))
+        near = did_you_mean(name, METHODS)
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(METHODS)}.{near}")
     return name
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .._atomic import replacing
+from .._estimators.table_encoder import counted
 from .._tables.writing import Columns, write_csv
 from .console import tell
 
@@ -38,4 +39,4 @@ def write_table(chunks: Iterable[Columns], path: Path | None) -> None:
         temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
         count = write_csv(file, chunks, "\t" if path.suffix.lower() == ".tsv" else ",")
-    tell(f"Wrote {count:,} row{'s' * (count != 1)} to {path}.")
+    tell(f"Wrote {counted(count, 'row')} to {path}.")

@@ -1,11 +1,11 @@
 """From --scoring and --positive to a scorer. Labels are text, so 1 is never one of them."""
 
-import difflib
 from typing import Any
 
 from sklearn import metrics
 
 from .._estimators.table_encoder import listed
+from .options import did_you_mean
 
 # The scorers that single out one of two classes: each one's metric, and what that is given.
 _ONE_SIDED = {
@@ -20,7 +20,7 @@ _ONE_SIDED = {
 def make_scoring(name: str, positive: str | None, classes: list[str]) -> tuple[Any, list[str]]:
     """What to give `compare` as scoring, and notes for the reader of its scores."""
     if name not in (known := metrics.get_scorer_names()):
-        near = "".join(f" Did you mean {m}?" for m in difflib.get_close_matches(name, known, 1))
+        near = did_you_mean(name, known)
         raise ValueError(f"--scoring {name!r} is not one of scikit-learn's scorers.{near}")
     if name not in _ONE_SIDED:
         if positive is not None:

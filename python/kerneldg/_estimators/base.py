@@ -34,6 +34,7 @@ from .validation import (
     Target,
     UsesDomains,
     all_or_nothing,
+    check_seed,
     read_rows,
     read_seed,
     require_two_classes,
@@ -112,8 +113,7 @@ class KernelProjection(
         check_choice("target_centering", self.target_centering, ("source", "batch"))
         _native.threads_from(self.n_jobs)
         check_choice("progress", self.progress, (False, True))
-        if not isinstance(self.random_state, np.random.RandomState):
-            check_number("random_state", self.random_state, integer=True, also=[None])
+        check_seed(self.random_state)
         self._check_weights()
         if np.ndim(self.n_landmarks) == 0 and not _native.is_sparse(self.n_landmarks):
             check_number("n_landmarks", self.n_landmarks, 2, integer=True, also=["auto", None])

@@ -48,9 +48,9 @@ def listed(names: Iterable[Any], most: int = 6) -> str:
     return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
-def counted(n: int, noun: str, plural: str = "") -> str:
+def counted(n: int, noun: str) -> str:
     """A count with its noun."""
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+    return f"{n:,} {noun if n == 1 else noun + 's'}"
 
 
 class NameIndex:
@@ -136,10 +136,7 @@ def _texts(column: Any) -> tuple[list[str], Array]:
     return [as_text(value) for value in values], codes
 
 
-def _warn_if_numbers_as_text(column: Any, name: str) -> None:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    texts, _ = _texts(column)
+def _warn_if_numbers_as_text(texts: list[str], name: str) -> None:
     numbers = pd.to_numeric(pd.Series(texts), errors="coerce").notna().to_numpy()
     if numbers.sum() > max(2, len(texts) / 2):
         words = [text for text, number in zip(texts, numbers, strict=True) if text and not number]
@@ -258,9 +255,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             numeric_names = [names[j] for j in numeric]
             self._fit_numbers(_numbers(frame, numeric, numeric_names), numeric_names)
             for j in sorted(set(range(len(names))) - set(numeric)):
-                if j not in forced:
-                    _warn_if_numbers_as_text(frame.iloc[:, j], names[j])
-                self._fit_categories(frame.iloc[:, j], names[j])
+                self._fit_categories(frame.iloc[:, j], names[j], chosen=j in forced)
             used = {*self.numeric_, *self.categories_}
             if not used:
                 raise ValueError(f"No column varies in the {len(frame)} sample(s) for training.")
@@ -281,8 +276,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.mean_, spread = values.mean(axis=0), values.std(axis=0)
             self.scale_ = np.where(spread > 0, spread, 1.0)  # tiny squares underflow
 
-    def _fit_categories(self, column: Any, name: str) -> None:
+    def _fit_categories(self, column: Any, name: str, *, chosen: bool) -> None:
         texts, codes = _texts(column)
+        if not (chosen or isinstance(column.dtype, pd.CategoricalDtype)):
+            _warn_if_numbers_as_text(texts, name)
         counts: Counter[str] = Counter()
         for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
             counts[text] += count

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from .._checks import check_choice, check_number
 from .._typing import Array
+from .table import aligned
 
 # With more domains than this, their scores would not fit across a terminal.
 _MOST_DOMAINS_SHOWN = 8
@@ -144,10 +145,8 @@ class Comparison:
         Its columns are mean, worst, worst_domain, difference, low, high and fit_time, then
         ``score_<id>`` for each domain.
         """
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas. Install it, or use to_dict.") from error
+        import pandas as pd
+
         index = pd.Index(self.methods, name="method")
         scores = pd.DataFrame(self.scores, index, [f"score_{name}" for name in self.domains])
         return pd.DataFrame(self._summaries(), index).join(scores)
@@ -183,11 +182,7 @@ class Comparison:
             cells = [f"{value:.3f}" if math.isfinite(value) else "-" for value in values]
             versus = "" if name == best else f"{gap.mean:+.3f} ({_span(gap)})"
             rows.append([name, *cells, f"{np.mean(self.fit_times[i]):.2f}", versus])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        table = [
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-            for name, *cells in rows
-        ]
+        table = [line.rstrip() for line in aligned(rows)]
         title = f"{self.scoring} on {self.scored.sum()} of {len(self.domains)} held-out domains"
         if self.scored.all():
             title = f"{self.scoring} on {len(self.domains)} held-out domains"

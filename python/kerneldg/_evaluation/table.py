@@ -1,5 +1,6 @@
 """A small labelled table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,10 +47,8 @@ class ResultTable:
 
     def to_frame(self) -> Any:
         """Return the table as a pandas DataFrame."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas: pip install pandas.") from error
+        import pandas as pd
+
         return pd.DataFrame(self.values, list(self.index), list(self.columns), copy=True)
 
     def __repr__(self) -> str:
@@ -62,9 +61,13 @@ class ResultTable:
                 for j in columns
             )
             grid.append(["..." if i is None else str(self.index[i]), *texts])
-        first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
-        lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in grid)
-        return "\n".join([self.title, *lines, *self.notes])
+        return "\n".join([self.title, *aligned(grid), *self.notes])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows of cells as lines, with the first column flush left and the others flush right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def _ends(size: int, edge: int) -> list[int | None]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._checks import as_rows
+from .._engine.cells import Cells
 from .._evaluation.diagnostics import read_classes, read_codes
 from .._typing import Array, Rows
 
@@ -26,8 +27,7 @@ class Study:
         X = as_rows(X)
         classes, labels = read_classes(y, X.shape[0])
         domains, codes = read_codes(groups, "groups", X.shape[0])
-        counts = np.zeros((len(domains), len(classes)), np.int64)
-        np.add.at(counts, (codes, labels), 1)
+        counts = Cells.of(labels, codes)[0].table
         return cls(X, classes, labels, domains, codes, counts, label_column, domain_column)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from .._evaluation.table import aligned
 from .images import FOLDS, ImageResult
 from .published import DECAF6_COLUMNS, PRIORS, TABLE_3
 from .synthetic import SyntheticResult
@@ -10,13 +11,6 @@ SYNTHETIC_PROTOCOL = """\
 Table 3, synthetic data: percent correct on the target, by the two sources' class priors.
 As in the paper, parameters are validated on one LABELLED sample of the target and tested on
 another. That needs target labels, so these are not scores on a wholly unseen domain."""
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
 
 
 def _row(label: str, values: Sequence[float]) -> list[str]:
@@ -34,7 +28,7 @@ def synthetic_table(result: SyntheticResult) -> str:
     title = "The paper's protocol"
     if result.scaled:
         title = "DomainScaler in front of every method, which the paper does not use"
-    return f"{title} (draws: {draws})\n{_aligned(rows)}"
+    return "\n".join([f"{title} (draws: {draws})", *aligned(rows)])
 
 
 def image_table(result: ImageResult) -> str:
@@ -55,4 +49,4 @@ def image_table(result: ImageResult) -> str:
             notes.append(f"{name} is validated on one 70:30 split instead, as in the paper.")
     if n_columns != DECAF6_COLUMNS:
         notes.append("These are not the paper's DeCAF6 features, so its rows are not comparable.")
-    return "\n".join([*notes, "", _aligned(rows)])
+    return "\n".join([*notes, "", *aligned(rows)])

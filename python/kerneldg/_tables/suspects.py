@@ -40,10 +40,15 @@ def check_names(names: list[str], what: str) -> None:
         )
 
 
+def _is_counter(values: Array) -> bool:
+    """Whether the values count up by one, even if they restart in each file."""
+    return bool(np.mean(np.diff(values) == 1) > 0.9)
+
+
 def _numbers_rows(name: str, values: Array) -> bool:
     if np.isnan(values).any() or (values % 1).any():
         return False
-    if np.mean(np.diff(values) == 1) > 0.9:  # a counter, even one that restarts in each file
+    if _is_counter(values):
         return True
     distinct = len(np.unique(values))
     if _ID_NAME.search(name):
@@ -56,7 +61,7 @@ def are_row_names(texts: Array) -> bool:
     """Whether cells count the rows, or give each a whole number or a word of its own."""
     distinct = len(set(texts)) == len(texts)
     if all(text.isdecimal() and len(text) < 19 for text in texts):
-        return distinct or bool(np.mean(np.diff(texts.astype(np.int64)) == 1) > 0.9)
+        return distinct or _is_counter(texts.astype(np.int64))
     return distinct and all(map(is_word, texts))
 
 

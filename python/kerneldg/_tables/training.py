@@ -132,12 +132,13 @@ def _optional_columns(files: list[_File], names: Sequence[str]) -> list[set[int]
     return found
 
 
-def _feature_columns(files: list[_File], roles: Roles) -> list[list[int]]:
+def _feature_columns(
+    files: list[_File], left_out: list[set[int]], forced: list[set[int]]
+) -> list[list[int]]:
     """For each file, where the features are, in the first file's order."""
     first = files[0]
     names: list[str] = []
     places: list[list[int]] = []
-    left_out, forced = (_optional_columns(files, said) for said in (roles.drop, roles.categorical))
     for file, dropped, chosen in zip(files, left_out, forced, strict=True):
         if 0 not in dropped | chosen and file.has_row_names():
             warn(f"{file.path}: the first column holds row names, and is left out.", TableNote)
@@ -164,15 +165,15 @@ def _feature_columns(files: list[_File], roles: Roles) -> list[list[int]]:
 
 
 def _features(files: list[_File], roles: Roles) -> Any:
-    places = _feature_columns(files, roles)
-    forced = _optional_columns(files, roles.categorical)[0]
+    left_out, forced = (_optional_columns(files, said) for said in (roles.drop, roles.categorical))
+    places = _feature_columns(files, left_out, forced)
     # For each feature, its file and position there.
     features = [list(zip(files, row, strict=True)) for row in zip(*places, strict=True)]
     numeric = []
     for feature in features:
         counts = [file.values.count(cells, j) for file, j in feature for cells in file.chunks]
         numbers, words = np.sum(counts, axis=0)
-        numeric.append(numbers >= words and feature[0][1] not in forced)
+        numeric.append(numbers >= words and feature[0][1] not in forced[0])
     for file, own in zip(files, places, strict=True):
         file.values.settle_mark(file.chunks, [j for j, n in zip(own, numeric, strict=True) if n])
     remedy = ", or name the column in --categorical or --drop"
@@ -187,7 +188,7 @@ def _features(files: list[_File], roles: Roles) -> Any:
         ]
         name = files[0].head.names[feature[0][1]]
         columns[name] = np.concatenate(parts)
-        check_feature(name, columns[name], chosen=feature[0][1] in forced)
+        check_feature(name, columns[name], chosen=feature[0][1] in forced[0])
     return pd.DataFrame(columns)
 
 
