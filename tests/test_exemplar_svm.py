@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from helpers import sites
-from kerneldg import _memory
+from kerneldg import DomainWarning, _memory
 from kerneldg._estimators import exemplar_svm
 from kerneldg._estimators.exemplar_svm import ExemplarLoss, LowRankExemplarSVM
 
@@ -144,3 +144,11 @@ def test_a_fit_too_large_for_memory_is_refused(monkeypatch):
 @parametrize_with_checks([LowRankExemplarSVM()])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_negative_ids_are_reported_as_by_the_other_estimators():
+    rows, y, site = sites(36)
+    with pytest.warns(DomainWarning, match=f"leaves out the {sum(site == 0)} rows"):
+        LowRankExemplarSVM().fit(rows, y, sample_domain=site - 1)
+    with pytest.raises(ValueError, match="Every sample_domain is negative"):
+        LowRankExemplarSVM().fit(rows, y, sample_domain=-1 - site)

@@ -10,19 +10,18 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._checks import check_number, encode, warn
+from .._checks import check_number, warn
 from .._engine.threads import blas_threads
 from .._memory import require_memory
 from .._native import dense
 from .._typing import Array, Rows
 from .row_scaling import RowScaling
 from .validation import (
+    NO_SOURCE_ROWS,
+    Reading,
     UsesDomains,
     all_or_nothing,
-    encode_classes,
-    read_ids,
     read_rows,
-    read_y,
     require_two_classes,
 )
 
@@ -195,16 +194,14 @@ class LowRankExemplarSVM(UsesDomains, ClassifierMixin, BaseEstimator):
         with all_or_nothing(self):
             self._check_params()
             X = read_rows(self, X, reset=True)
-            y = read_y(self, y, X.shape[0])
-            ids, is_target = read_ids(self, len(y), groups, sample_domain, needed=False)
-            if is_target is not None:
-                source = np.flatnonzero(~is_target)
-                X, y, ids = X[source], y[source], ids[source]
-            self.classes_, labels = encode_classes(y)
-            require_two_classes(self.classes_)
-            self.domains_ = encode(ids, "groups" if sample_domain is None else "sample_domain")[0]
+            # Not `whole`, which warns of classes confounded with domains. Ids play no part here.
+            given = Reading(needs_ids=False).part(self, X, y, groups, sample_domain)
+            if given is None:
+                raise ValueError(NO_SOURCE_ROWS)
+            require_two_classes(given.classes)
+            self.classes_, self.domains_ = given.classes, given.domains
             with blas_threads(1):  # L-BFGS and the loss alternate between two BLAS pools.
-                self._fit(X, labels)
+                self._fit(given.training.X, given.training.labels)
         return self
 
     def _check_params(self) -> None:
