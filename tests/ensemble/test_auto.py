@@ -10,7 +10,7 @@ from helpers import sites
 from kerneldg import _native
 from kerneldg._engine import fit, specification
 from kerneldg._engine.data.training import Training
-from kerneldg._ensemble import auto, members, scalings
+from kerneldg._ensemble import auto, members
 from kerneldg._ensemble.weighing import Weighing
 from kerneldg._native import Kernel
 
@@ -29,7 +29,7 @@ def test_svm_margins_are_scikit_learns(c):
 def test_quantiles_are_mid_ranks_even_with_ties():
     rng = np.random.default_rng(0)
     rows = np.c_[rng.standard_cauchy(2000), rng.integers(3, size=2000), np.ones(2000)]
-    levels = scalings.quantiles_of(rows)(rows)
+    levels = knots.quantiles_of(rows)(rows)
     assert_allclose(levels[:, :2], rankdata(rows[:, :2], axis=0) / 2000, atol=1 / 32)
     assert_array_equal(levels[:, 2], 0)
 

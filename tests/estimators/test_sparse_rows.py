@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import kerneldg as kdg
 from kerneldg import _native, _sparse
-from kerneldg._ensemble.scalings import quantiles_of
+from kerneldg._ensemble.knots import quantiles_of
 from kerneldg._io.model.rows import SparseRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")

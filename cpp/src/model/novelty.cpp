@@ -11,6 +11,7 @@ Slot read_novelty(Builder& b, const Node& node, Slot in) {
   const Index count = node["count"].integer(1, rows.rows);
   const double unit = node["unit"].number();
   node["unit"].expect(unit > 0, "be positive");
+  node.ignore("free_of_rows");
   const Slot scaled =
       each_value(b, finite(b, in), [=](double v, std::size_t j) { return v / units[j]; });
   const Pairs pairs = b.pairings.squared_distances(scaled, rows);

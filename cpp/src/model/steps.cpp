@@ -91,6 +91,7 @@ Slot expansion(Builder& b, const Node& node, Slot in) {
   const StoredRows rows = read_rows(node["rows"], in.width);
   const auto weights = node["weights"].matrix(rows.rows, kAny);
   const auto offset = b.program.keep(node["offset"].floats(weights.cols));
+  node.ignore("free_of_rows");
   const Slot sums = b.pairings.product(b.pairings.kernel_values(in, rows, kernel), 0, weights);
   return each_value(b, sums, [offset](double v, std::size_t j) {
     require(std::isfinite(v - offset[j]), kKernelOverflowed);

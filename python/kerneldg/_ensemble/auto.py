@@ -37,8 +37,9 @@ from .._trust.sources import observe
 from .._typing import Array
 from . import members
 from .adapting import Adapting
+from .knots import quantiles_of
 from .members import Recipe
-from .scalings import Scaling, Scalings, quantiles_of
+from .scalings import Scaling, Scalings
 from .weighing import Weighing
 
 # Members are weighed on at most this many rows, which is ample for a few weights.

@@ -19,7 +19,7 @@ from .._model.heads import LeastSquaresHead
 from .._model.record import Step, through
 from .._rows import dense, rows_differ
 from .._typing import Array
-from .scalings import quantiles_of
+from .knots import quantiles_of
 
 # For `PENALTY_ROWS` rows. They grow with the root of the rows: noise alone would keep them as they
 # are, and differences between domains would have them grow with the rows.

@@ -4,26 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import numpy as np
-
-from .. import _sparse
 from .._engine.data.training import Training
 from .._model.columns import Quantiles, SparseQuantiles
 from .._model.record import Step
-from .._rows import dense, is_sparse, precision
-from .._typing import Array, Rows
+from .._rows import precision
+from .._typing import Array
 
 Scaling = Literal["none", "quantile"]
-
-_KNOTS = np.linspace(0, 1, 33)
-
-
-def quantiles_of(X: Rows) -> Quantiles | SparseQuantiles:
-    """Evenly spaced quantiles of each column. They are values that occur in it."""
-    ranks = np.round(_KNOTS * (X.shape[0] - 1)).astype(np.intp)
-    if is_sparse(X):
-        return SparseQuantiles(_sparse.order_statistics(X, ranks))
-    return Quantiles(dense(np.sort(X.T, axis=1)[:, ranks]))
 
 
 @dataclass(frozen=True, eq=False)

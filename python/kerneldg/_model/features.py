@@ -15,6 +15,7 @@ class Expansion(Step):
     rows: Rows  # (L, d); no columns for a precomputed kernel
     weights: Array  # (L, q)
     offset: Array  # (q,)
+    free_of_rows: bool | None = None  # true if no training row is among `rows`
 
     def __call__(self, X: Rows, threads: int = 0) -> Array:
         features = self.kernel.product(X, self.rows, self.weights, threads)

@@ -50,6 +50,7 @@ class Neighbors(Step):
     rows: Rows  # (n, d), divided already
     count: int
     unit: float
+    free_of_rows: bool | None = None  # true if no training row is among `rows`
 
     def __call__(self, X: Rows, threads: int = 0) -> Array:
         distances = nearest_neighbors(divided(X, self.scale), self.rows, self.count, threads)[1]

@@ -58,7 +58,13 @@ HELD_OUT = _part(
     factor=NUMBER,
 )
 NEIGHBORS = _part(
-    "neighbors", Neighbors, scale=floats("d"), rows=AnyRows("nd"), count=INTEGER, unit=NUMBER
+    "neighbors",
+    Neighbors,
+    scale=floats("d"),
+    rows=AnyRows("nd"),
+    count=INTEGER,
+    unit=NUMBER,
+    free_of_rows=Maybe(BOOLEAN),
 )
 COLUMN_SUMMARIES = _part(
     "column_summaries",
@@ -125,6 +131,7 @@ STEP.add(
     rows=AnyRows("nd"),
     weights=floats("nq"),
     offset=floats("q"),
+    free_of_rows=Maybe(BOOLEAN),
 )
 STEP.add("layer", Layer, weights=floats("dq"), bias=floats("q"))
 
