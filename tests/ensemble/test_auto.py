@@ -108,7 +108,7 @@ def test_where_no_domain_can_be_held_out_rows_are():
         model = kdg.AutoClassifier().fit(X[y < 2], y[y < 2], y[y < 2])
     assert "calibration uses 3 folds of the rows" in str(caught[-1].message)
     assert not model.model_.seen.held_out.whole_domains
-    assert len(model.model_.seen.held_out.values) == (y < 2).sum()
+    assert model.model_.seen.held_out.n_rows == (y < 2).sum()
 
 
 def test_with_no_usable_fold_the_weights_are_equal():

@@ -130,7 +130,8 @@ def compute(r, X):
 
 def judged(seen, X, scores):
     held_out, near = seen.held_out, seen.neighbors
-    below = held_out.values[held_out.weights.cumsum() <= 0.1 * (len(held_out.values) + 1)]
+    n_rows = getattr(held_out, "n_rows", None) or len(held_out.values)
+    below = held_out.values[held_out.weights.cumsum() <= 0.1 * (n_rows + 1)]
     reached = softmax(held_out.factor * scores) >= max(below, default=-np.inf)
     distances = np.linalg.norm((X / near.scale)[:, None] - near.rows, axis=2)
     return {

@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._engine.temperature import inverse_temperature
+from kerneldg._model.seen import HeldOut
 
 ALL = sites(400, 5, domains=4, separation=0.8)
 X, Y, DOMAIN = (part[ALL[2] < 3] for part in ALL)
@@ -111,7 +112,7 @@ def test_the_labels_of_target_rows_are_never_read(method, landmarks):
     assert_only_the_temperature_differs(plain, ours, NEW)
     other = calibrated(estimator).fit(rows, np.where(ids < 0, 0, y), sample_domain=ids)
     assert_array_equal(other.predict_proba(NEW), ours.predict_proba(NEW))
-    assert len(ours.model_.seen.held_out.values) == ours.model_.seen.columns.n_rows == len(Y)
+    assert ours.model_.seen.held_out.n_rows == ours.model_.seen.columns.n_rows == len(Y)
 
 
 def test_dask_rows_calibrate_as_those_in_memory():
@@ -156,7 +157,8 @@ def test_the_temperature_is_that_of_folds_fitted_by_hand(landmarks, weights):
     best = min(np.geomspace(0.01, 7, 600), key=lambda f: -np.log(of_true_class(f) + 1e-3) @ weights)
     model = calibrated(estimator).fit(X, Y, DOMAIN, sample_weight=weights).model_
     assert model.head.factor == pytest.approx(best, rel=0.03)
-    assert_allclose(model.seen.held_out.values, np.sort(of_true_class(model.head.factor)), 1e-5)
+    expected = HeldOut.of(of_true_class(model.head.factor), weights, DOMAIN, True)
+    assert_allclose(model.seen.held_out.values[1:], expected.values[1:], 1e-5)
 
 
 @pytest.mark.parametrize("factor", [1e-4, 0.03, 1, 3])
@@ -203,7 +205,7 @@ def test_with_too_few_domains_rows_are_held_out_and_it_says_so(estimator, domain
     assert sum(cause in str(w.message) and "folds of the rows" in str(w.message) for w in caught)
     held_out = model.model_.seen.held_out
     assert not held_out.whole_domains
-    assert len(held_out.values) == len(Y)
+    assert held_out.n_rows == len(Y)
 
 
 @pytest.mark.filterwarnings("ignore::kerneldg.DomainWarning", "ignore::kerneldg.ShiftWarning")

@@ -177,4 +177,4 @@ class Adapting:
         order = np.flatnonzero(known)[np.argsort(values[known], kind="stable")]
         rows = self.trial.data.take(self.trial.rows[places[order]])
         weights = weights[order] * rows.masses
-        return factor, HeldOut(values[order], weights / weights.mean(), rows.domains, True)
+        return factor, HeldOut.of(values[order], weights, rows.domains, True)

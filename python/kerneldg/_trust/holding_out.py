@@ -81,11 +81,9 @@ class Trial:
         return self.record(-np.abs(np.concatenate([[], *values]) - self.data.answers[self.rows]))
 
     def record(self, values: Array) -> HeldOut:
-        """Keep one value for each of `rows`, such as its true class's probability."""
-        order = np.flatnonzero(self.known)[np.argsort(values[self.known], kind="stable")]
-        rows = self.data.take(self.rows[order])
-        weights = rows.masses / rows.masses.mean() if len(order) else rows.masses
-        return HeldOut(values[order], weights, rows.domains, self.whole_domains)
+        """Summarise one value for each of `rows`, such as its true class's probability."""
+        rows = self.data.take(self.rows[self.known])
+        return HeldOut.of(values[self.known], rows.masses, rows.domains, self.whole_domains)
 
     def of_true_class(self, probabilities: Array) -> Array:
         return np.asarray(probabilities[np.arange(len(self.rows)), self.data.labels[self.rows]])

@@ -53,9 +53,12 @@ HELD_OUT = _part(
     HeldOut,
     values=floats("n"),
     weights=floats("n"),
-    domains=integers("n"),
+    domains=Maybe(integers("n")),
     whole_domains=BOOLEAN,
     factor=NUMBER,
+    n_rows=Maybe(INTEGER),
+    covered=Maybe(floats("m")),
+    free_of_rows=Maybe(BOOLEAN),
 )
 NEIGHBORS = _part(
     "neighbors",
