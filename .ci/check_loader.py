@@ -79,7 +79,7 @@ def valid_files(folder: Path) -> list[bytes]:
     ]:
         with warnings.catch_warnings(action="ignore"):
             fit_with_ids(model, rows, target, site, None)
-        kdg.save(model, folder / "new.kdg")
+        kdg.save(model, folder / "new.kdg", keep_training_data=True)
         files.append((folder / "new.kdg").read_bytes())
     text = b"".join(files)
     for kind, (cls, _) in (STEP.kinds | HEAD.kinds).items():
@@ -190,11 +190,11 @@ def check_messages(load: Callable[[bytes], str]) -> None:
     def deflated(name: str, content: bytes) -> bytes:
         return packed(entries | {name: content}, deflated=name)
 
-    later = json.dumps(header | {"format_version": 3, "stages": "of another form"}).encode()
+    later = json.dumps(header | {"format_version": 4, "stages": "of another form"}).encode()
     nest = b"[" * 10**5 + b"]" * 10**5
     deep = entries["model.json"].replace(b'"stages": [', b'"stages": [' + nest + b",")
     cases = [
-        (deflated("model.json", later), "format version 3, .* reads version 2: upgrade it"),
+        (deflated("model.json", later), "format version 4, .* up to version 3: upgrade it"),
         (with_stage(head={"kind": "forest"}), "a head of the kind 'forest', .* upgrade it"),
         (with_stage(head={"kind": "\n" + "é" * 999}), r"kind '\?+\.\.\.\?+', .* upgrade it"),
         (with_stage(colour="red"), "the field 'colour', .* upgrade it"),

@@ -19,10 +19,12 @@ import kerneldg as kdg
 from helpers import sites
 from kerneldg._compare.ids import fit_with_ids
 from kerneldg._io.model import FORMAT_VERSION
+from kerneldg._io.model.contents import rows_held
 
 STORED = Path(__file__).parent / "stored"
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
 CLASSES = ["007", "NA", "é"]
+STREAMS = ("mda", "mda-landmarks", "cidg", "dica-continuous", "udica", "weighted-landmarks")
 
 KINDS = {
     "auto": kdg.AutoClassifier,
@@ -77,6 +79,12 @@ def fitted(kind):
     return model
 
 
+def save(kind, model, path, **options):
+    """As a user would by default, unless the kind needs rows or is to go on with partial_fit."""
+    keep = kind in (*STREAMS, "weighted") or bool(rows_held(model))
+    kdg.save(model, path, keep_training_data=keep, **options)
+
+
 def outputs(kind, model, X):
     rows = as_input(kind, X)
     names = METHODS + ("predict_set", "novelty") * ("calibrated" in kind)
@@ -100,7 +108,7 @@ if __name__ == "__main__":
     expected = {"X": sites(30, 3, seed=1)[0]}
     for kind in [kind for kind in KINDS if not (folder / f"{kind}.kdg").exists()]:
         model = fitted(kind)
-        kdg.save(model, folder / f"{kind}.kdg", metadata={"kind": kind})
+        save(kind, model, folder / f"{kind}.kdg", metadata={"kind": kind})
         for name, values in outputs(kind, model, expected["X"]).items():
             expected[f"{kind} {name}"] = values
     with (folder / sys.argv[1]).open("xb") as file:

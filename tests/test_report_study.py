@@ -1,4 +1,5 @@
 import hashlib
+import re
 import shlex
 
 import numpy as np
@@ -86,8 +87,8 @@ def test_the_shifted_column_leads_and_the_signal_matters(run, table):
 def test_the_run_can_be_repeated(run):
     html, _, argv, source = run
     command, files, _ = map(words, section(html, "provenance").iter("pre"))
-    assert shlex.split(command) == ["kerneldg", *argv]
-    assert files == f"{hashlib.sha256(source.read_bytes()).hexdigest()}  {source}"
+    assert shlex.split(command) == ["kerneldg", *(re.sub(r"[^=]*[/\\]", "", word) for word in argv)]
+    assert files == f"{hashlib.sha256(source.read_bytes()).hexdigest()}  {source.name}"
     assert ODD not in html
     assert "Each domain in turn was held out" in words(section(html, "methods"))
 

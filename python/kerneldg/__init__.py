@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Each name's module, or None if it is one.
 _HOMES = {

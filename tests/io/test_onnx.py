@@ -1,6 +1,7 @@
 """onnxruntime gives the answers that the estimators give."""
 
 import dataclasses
+import functools
 import json
 import subprocess
 import sys
@@ -43,6 +44,9 @@ def metadata(exported):
     return {entry.key: json.loads(entry.value) for entry in exported.metadata_props}
 
 
+to_onnx = functools.partial(kdg.to_onnx, keep_training_data=True)
+
+
 def run(exported, rows, dtype="float64"):
     """The outputs by name. A frame becomes a tensor by the metadata alone."""
     onnx.checker.check_model(exported, full_check=True)
@@ -62,7 +66,7 @@ def run(exported, rows, dtype="float64"):
 
 
 def assert_matches(model, rows, dtype="float64"):
-    got = run(kdg.to_onnx(model, dtype=dtype), rows, dtype)
+    got = run(to_onnx(model, dtype=dtype), rows, dtype)
     if "label" in got:
         assert got.pop("label").tolist() == model.predict(rows).tolist()
     ((name, values),) = got.items()
@@ -84,7 +88,7 @@ def test_every_kind_in_the_schema_is_exported_or_refused_by_name(kind):
     model, rows = served_models.holding(kind)
     if model.model_.needs_batch:
         with pytest.raises(ValueError, match=f"^{type(model).__name__} cannot be .* of the batch"):
-            kdg.to_onnx(model)
+            to_onnx(model)
     else:
         assert_matches(model, rows)
 
@@ -110,7 +114,7 @@ def test_every_stored_model_matches_or_is_refused_by_name(kind, dtype):
     model = kdg.load(STORED / "v2" / f"{kind}.kdg")
     if kind in NEED_BATCH:
         with pytest.raises(ValueError, match=f"^{NEED_BATCH[kind]} cannot be .* of the batch"):
-            kdg.to_onnx(model, dtype=dtype)
+            to_onnx(model, dtype=dtype)
     else:
         assert_matches(model, as_input(kind, sites(30, 3, seed=1)[0]), dtype)
 
@@ -141,7 +145,7 @@ def test_a_table_with_gaps_and_text(name, dtype):
 
 
 def test_the_metadata_and_the_ports():
-    exported = kdg.to_onnx(on_table("rbf"))
+    exported = to_onnx(on_table("rbf"))
     assert metadata(exported) == {
         "columns": ["a", "arm", "b", "c", "d", "same", "rating"],
         "categories": {"arm": ["left", "right"]},
@@ -211,7 +215,7 @@ def test_machines_with_several_kernels_and_a_class_without_rows():
 )
 def test_labels_keep_their_type(classes):
     model = kdg.MDA().fit(X, np.array(classes)[y], groups=site)
-    assert type(run(kdg.to_onnx(model), NEW)["label"].tolist()[0]) is type(classes[0])
+    assert type(run(to_onnx(model), NEW)["label"].tolist()[0]) is type(classes[0])
     assert_matches(model, NEW)
 
 
@@ -225,7 +229,7 @@ def test_members_store_the_rows_that_they_share_once():
 
     members = (member("rbf", X[90:10:-1]), member("laplacian", X), member("rbf", X[::2]))
     model = with_head(Blend(members, np.full(3, 1 / 3), 0))
-    shapes = [array.dims for array in kdg.to_onnx(model).graph.initializer]
+    shapes = [array.dims for array in to_onnx(model).graph.initializer]
     assert sum(shape[0] for shape in shapes if shape[1:] == [X.shape[1]]) == len(X)
     assert_matches(model, NEW)
 
@@ -240,7 +244,7 @@ def test_a_temperature_revives_a_blends_smallest_probabilities(dtype):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
 def test_the_laplacian_kernel_does_not_hold_every_difference(tmp_path):
     wide = np.tile(X, 125)  # 150 x 500, so the differences from 1,500 rows take 900 MB
-    onnx.save(kdg.to_onnx(kdg.KFD(kernel="laplacian").fit(wide, y)), tmp_path / "m.onnx")
+    onnx.save(to_onnx(kdg.KFD(kernel="laplacian").fit(wide, y)), tmp_path / "m.onnx")
     code = """
 import numpy, onnxruntime
 onnxruntime.InferenceSession("m.onnx").run(None, {"X": numpy.ones((1500, 500))})
@@ -254,7 +258,7 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 def test_a_row_that_is_not_finite_has_no_probabilities(model, flaw):
     rows = NEW[:3].copy()
     rows[1, 2] = flaw
-    got = run(kdg.to_onnx(model.fit(X, y)), rows)["probabilities"]
+    got = run(to_onnx(model.fit(X, y)), rows)["probabilities"]
     assert np.isnan(got[1]).all()
     np.testing.assert_allclose(got[::2], model.predict_proba(rows[::2]), atol=1e-9)
 
@@ -269,20 +273,20 @@ def test_refusals_name_their_cause(monkeypatch):
         (late, "TableEncoder .*first step"),
     ]:
         with pytest.raises(ValueError, match=message):
-            kdg.to_onnx(model)
+            to_onnx(model)
     with pytest.raises(NotFittedError):
-        kdg.to_onnx(kdg.MDA())
+        to_onnx(kdg.MDA())
     model = kdg.KFD().fit(X * 1e30, y)
     with pytest.raises(ValueError, match="dtype must be"):
-        kdg.to_onnx(model, dtype="float16")
+        to_onnx(model, dtype="float16")
     with pytest.raises(ValueError, match="too large for float32"):
-        kdg.to_onnx(model, dtype=np.float32)
+        to_onnx(model, dtype=np.float32)
     monkeypatch.setattr(graph, "_MOST_BYTES", X.nbytes - 1)
     with pytest.raises(ValueError, match="2 GiB"):
-        kdg.to_onnx(model)
+        to_onnx(model)
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match="the extra 'onnx'"):
-        kdg.to_onnx(model)
+        to_onnx(model)
 
 
 @both_precisions

@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 
 import kerneldg as kdg
 from helpers import sites
-from stored_models import KINDS, STORED, fitted, outputs
+from stored_models import KINDS, STORED, fitted, outputs, save
 
 X, y, domain = sites(45, 3)
 NEW = sites(30, 3, seed=1)[0]
@@ -29,13 +29,13 @@ def test_a_loaded_model_equals_the_saved_one(kind, tmp_path):
     if kind == "ccsa":
         pytest.importorskip("torch")
     model = fitted(kind)
-    kdg.save(model, tmp_path / "a.kdg")
+    save(kind, model, tmp_path / "a.kdg")
     loaded = kdg.load(tmp_path / "a.kdg")
     np.testing.assert_equal(outputs(kind, loaded, NEW), outputs(kind, model, NEW))
     assert repr(loaded) == repr(model)
     with zipfile.ZipFile(tmp_path / "a.kdg") as archive:
         assert b'"_' not in archive.read("model.json")  # no private name
-    kdg.save(loaded, tmp_path / "b.kdg")
+    save(kind, loaded, tmp_path / "b.kdg")
     assert (tmp_path / "b.kdg").read_bytes() == (tmp_path / "a.kdg").read_bytes()
 
 
@@ -51,7 +51,8 @@ def test_a_fresh_process_predicts_the_same_bits(tmp_path):
 
 
 def test_a_loaded_model_takes_more_rows(tmp_path):
-    kdg.save(kdg.MDA(n_landmarks=X[:9]).fit(X[:30], y[:30], domain[:30]), tmp_path / "m.kdg")
+    first = kdg.MDA(n_landmarks=X[:9]).fit(X[:30], y[:30], domain[:30])
+    kdg.save(first, tmp_path / "m.kdg", keep_training_data=True)
     model = kdg.load(tmp_path / "m.kdg").partial_fit(X[30:], y[30:], domain[30:])
     assert_allclose(model.transform(X), kdg.MDA(n_landmarks=X[:9]).fit(X, y, domain).transform(X))
 
@@ -152,7 +153,7 @@ def test_ids_such_as_dates_are_saved_as_text(tmp_path):
     days = np.array([datetime.date(2024, 1, 1 + int(day)) for day in domain])
     model = kdg.MDA().fit(X, y, days)
     with pytest.warns(UserWarning, match="as text"):
-        kdg.save(model, tmp_path / "m.kdg")
+        kdg.save(model, tmp_path / "m.kdg", keep_training_data=True)
     loaded = kdg.load(tmp_path / "m.kdg")
     assert loaded.domains_[0] == "2024-01-01"
     assert_array_equal(loaded.predict_proba(NEW), model.predict_proba(NEW))

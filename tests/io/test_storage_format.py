@@ -84,7 +84,7 @@ def test_another_writer_may_lay_the_header_out_differently_and_omit_or_add_nulls
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (lambda h: h.update(format_version=3, written_by="9.0"), "version 3, from kerneldg 9.0"),
+        (lambda h: h.update(format_version=4, written_by="9.0"), "version 4, from kerneldg 9.0"),
         (lambda h: h["stages"][0]["head"].update(kind="later"), "head of the kind 'later'"),
         (lambda h: h["stages"][0]["steps"].append({"kind": "later"}), "step of the kind 'later'"),
         (lambda h: h["stages"][0]["steps"][0]["kernel"].update(later=0), "field 'later'"),
@@ -100,8 +100,8 @@ def test_what_a_later_release_adds_asks_for_an_upgrade(change, named, tmp_path):
 
 
 def test_a_later_version_may_change_all_but_two_keys(tmp_path):
-    entries = {"model.json": '{"format": "kerneldg model", "format_version": 3}', "rest": "?" * 999}
-    with pytest.raises(ValueError, match=r"has format version 3.*upgrade it"):
+    entries = {"model.json": '{"format": "kerneldg model", "format_version": 4}', "rest": "?" * 999}
+    with pytest.raises(ValueError, match=r"has format version 4.*upgrade it"):
         kdg.load(written(tmp_path / "m.kdg", entries, zipfile.ZIP_DEFLATED))
 
 

@@ -16,7 +16,7 @@ from kerneldg._cli.main import main
 from kerneldg._estimators.front import model_of
 from kerneldg._estimators.pipelines import steps_of
 from kerneldg._io.model import FORMAT_VERSION, read
-from stored_models import CLASSES, KINDS, STORED, outputs, stored_outputs, training
+from stored_models import CLASSES, KINDS, STORED, STREAMS, outputs, stored_outputs, training
 from surface import fitted_attributes
 
 # The classes of each file's records.
@@ -59,7 +59,7 @@ def path_of(version, kind):
 
 def as_loaded_and_converted(version, kind, folder):
     model = kdg.load(path_of(version, kind))
-    kdg.save(model, folder / "converted.kdg")
+    kdg.save(model, folder / "converted.kdg", keep_training_data=True)
     converted = read(folder / "converted.kdg")
     assert converted.format_version == FORMAT_VERSION
     return model, converted.model
@@ -136,9 +136,6 @@ def test_every_parameter_and_public_attribute_has_its_stored_value(version, kind
             assert_holds(model, node, archive)
 
 
-STREAMS = ("mda", "mda-landmarks", "cidg", "dica-continuous", "udica", "weighted-landmarks")
-
-
 @pytest.mark.filterwarnings("ignore:The classes include .NA.")
 @pytest.mark.parametrize(("version", "kind"), [f for f in FILES if f[1] in (*STREAMS, "weighted")])
 def test_partial_fit_goes_on_as_if_there_had_been_no_file(version, kind, tmp_path):
@@ -169,7 +166,7 @@ def test_a_version_1_file_from_the_command_line_keeps_its_metadata_and_answers(t
         "class_rows": {"007": 19, "NA": 13, "é": 13},
         "domain_rows": {"A": 7, "B": 19, "C": 19},
     }
-    kdg.save(stored.model, converted, metadata=stored.metadata)
+    kdg.save(stored.model, converted, metadata=stored.metadata, keep_training_data=True)
     for path in (folder / "model.kdg", converted):
         out = tmp_path / f"{path.stem}.csv"
         assert main(["predict", str(path), str(folder / "new.csv"), "-o", str(out)]) == 0

@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kFormatVersion = 2;
+constexpr int kOldestFormatVersion = 2, kFormatVersion = 3;
 constexpr std::uint64_t kMostHeaderBytes = 1 << 26;
 // The numbers that a model may hold: 256 MB, and 16 times the size of its file.
 constexpr double kAllowance = 1 << 25, kAllowanceForEachByte = 2;
@@ -35,12 +35,13 @@ void check_version(const Json& header) {
   require(version.is_number_unsigned() && version > 0, "it has no format version");
   if (version > kFormatVersion) {
     throw Refusal("It has format version " + std::to_string(version.get<std::uint64_t>()) +
-                  ", and this library reads version " + std::to_string(kFormatVersion) +
+                  ", and this library reads up to version " + std::to_string(kFormatVersion) +
                   ": upgrade it.");
   }
-  if (version < kFormatVersion) {
+  if (version < kOldestFormatVersion) {
     throw Refusal(
-        "It has format version 1. Convert it in Python: kerneldg.save(kerneldg.load(old), new).");
+        "It has format version 1. Convert it in Python: "
+        "kerneldg.save(kerneldg.load(old), new, keep_training_data=True).");
   }
 }
 

@@ -5,7 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from .._text import counted
 from .._typing import Array
 from .console import tell
 from .frequencies import Frequencies
-from .outputs import check_table_output, write_table
+from .outputs import FREQUENCIES, answers_kind, check_table_output, write_table
 from .predictions import Predicting
 from .samples import rows_of, stacked
 from .saved import Saved
@@ -78,8 +78,9 @@ def _with_cell_names(columns: Columns) -> Columns:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     outputs = [path for path in (args.output, args.frequencies) if path is not None]
-    for path in outputs:
-        check_table_output(path, [args.model, *args.data])
+    # What -o may replace depends on the model, which is not open yet.
+    for path, kind in ((args.output, None), (args.frequencies, FREQUENCIES)):
+        check_table_output(path, [args.model, *args.data], kind, overwrite=args.overwrite)
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError(f"-o and --frequencies both name {args.output}. Give each its own file.")
 
@@ -95,6 +96,13 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
             f"{args.model} holds {model.method}, which cannot {method}. Use "
             f"`kerneldg {other}`, or fit with --method mda."
         )
+    inputs, read = [args.model, *args.data], [*model.schema.numeric, *model.schema.categorical]
+
+    def check_kind(written: list[str] | None) -> None:
+        kind = answers_kind(method, read, written)
+        check_table_output(args.output, [], kind, overwrite=args.overwrite)
+
+    check_kind(None)
     compute = Predicting(model, args) if method == "predict" else partial(_features, model.last)
     files = list_files(args.data)
     several, any_h5ad, frequencies = len(files) > 1, any(map(is_h5ad, files)), None
@@ -124,8 +132,10 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
     if str(args.frequencies) == "-" and args.output is None:
         deque(rows, maxlen=0)
     else:
-        write_table(rows, args.output)
+        first = list(islice(rows, 1))
+        check_kind([name for chunk in first for name, _ in chunk])
+        write_table(chain(first, rows), args.output, inputs)
     if frequencies:
-        write_table([frequencies.table()], args.frequencies)
+        write_table([frequencies.table()], args.frequencies, inputs)
     if isinstance(compute, Predicting):
         compute.report()

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._text import counted, listed
-from .console import show, show_json, tell
-from .options import add_command, add_reading_options
+from .console import show, show_json
+from .options import add_command, add_overwrite, add_reading_options
 
 if TYPE_CHECKING:
     from .._diagnostics.site_check import SiteCheck
@@ -31,6 +31,7 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
     parser.add_argument("--json", action="store_true", help="print JSON, with every column")
+    add_overwrite(parser)
     add_reading_options(parser)
 
 
@@ -47,16 +48,15 @@ def _describe(check: "SiteCheck") -> str:
 
 def run(args: argparse.Namespace) -> None:
     """Compare each column of a file with the training sites, site by site. It needs no labels."""
-    from .._atomic import replacing
     from .._diagnostics.shift_report import LEGEND
     from .._diagnostics.site_check import SiteCheck
     from .._estimators.trust import sources_of
     from .._report.shift_page import render_shift
-    from .outputs import check_output
+    from .outputs import SHIFT_REPORT, check_output, write_page
     from .samples import Samples
     from .saved import Saved
 
-    check_output(args.report, [args.model, args.data])
+    check_output(args.report, [args.model, args.data], SHIFT_REPORT, overwrite=args.overwrite)
     model, _ = Saved.read(args.model)
     model.require_seen(args.model, "`kerneldg check`")
     sources_of(model.last)
@@ -73,7 +73,6 @@ def run(args: argparse.Namespace) -> None:
     else:
         show("\n\n".join([*map(_describe, checks), *notes, LEGEND]))
     if args.report:
-        page = render_shift(checks, title=args.data.name, model=args.model.name, notes=notes)
-        with replacing(args.report) as temporary:
-            temporary.write_text(page, encoding="utf-8", errors="replace")
-        tell(f"Wrote {args.report}.")
+        title = "New rows" if args.data.is_dir() else args.data.name
+        page = render_shift(checks, title=title, model=args.model.name, notes=notes)
+        write_page(page, args.report, [args.model, args.data])

@@ -11,6 +11,7 @@ from .console import show, show_json, tell
 from .methods import DEFAULT_COMPARED, DEFAULT_METHOD, NAMES, how_to_deploy
 from .options import (
     add_command,
+    add_overwrite,
     add_reading_options,
     add_training_options,
     at_least,
@@ -19,7 +20,7 @@ from .options import (
     method_name,
     read_dataset,
 )
-from .report import checksums, write_report
+from .report import checksums, numbered, renamed, write_report
 
 
 class _Unasked(str):
@@ -73,6 +74,7 @@ def add_parser(commands: Any) -> None:
         "--predictions", type=Path, metavar="FILE", help="also write the held-out predictions"
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    add_overwrite(parser)
     add_reading_options(parser)
 
 
@@ -93,12 +95,18 @@ def run(args: argparse.Namespace) -> None:
     """Hold out each site in turn, and score the methods beside baselines that pool sites."""
     from .._compare.compare import compare
     from .._compare.scoring import RMSE
-    from .outputs import check_output, check_table_output, write_table
+    from .outputs import (
+        HELD_OUT_PREDICTIONS,
+        STUDY_REPORT,
+        check_output,
+        check_table_output,
+        write_table,
+    )
     from .scorers import make_scoring
 
     inputs = [*args.data, *args.labels]
-    check_output(args.report, inputs)
-    check_table_output(args.predictions, inputs)
+    check_output(args.report, inputs, STUDY_REPORT, overwrite=args.overwrite)
+    check_table_output(args.predictions, inputs, HELD_OUT_PREDICTIONS, overwrite=args.overwrite)
     if str(args.predictions) == "-":
         raise ValueError("--predictions needs a file, as the scores go to standard output.")
     if args.report and args.predictions and args.report.resolve() == args.predictions.resolve():
@@ -111,6 +119,8 @@ def run(args: argparse.Namespace) -> None:
     if len(set(data.groups)) < 2:
         raise ValueError(f"Every row is from {data.groups[0]!r}, so no site can be held out.")
     tell(f"Read {data.describe()}.")
+    # Numbered before the fits, so that no note of theirs can bring a name into the report.
+    data, real_names = numbered(data) if args.report else (data, {})
     unasked, classes = isinstance(args.scoring, _Unasked), [] if regression else sorted(set(data.y))
     asked = RMSE if regression and unasked else str(args.scoring)
     scoring, scoring_notes = make_scoring(asked, args.positive, classes)
@@ -137,7 +147,8 @@ def run(args: argparse.Namespace) -> None:
         task=args.task,
         importances=args.report is not None,
     )
-    result = replace(result, notes=(*scoring_notes, *result.notes))
+    reported = replace(result, notes=(*scoring_notes, *result.notes))
+    result = renamed(reported, real_names) if real_names else reported
     if args.json:
         show_json(result.to_dict() | {"preprocessing": notes})
     else:
@@ -147,6 +158,8 @@ def run(args: argparse.Namespace) -> None:
         findings = "\n".join([findings, *how_to_deploy(result, leading, args.positive)])
         show("\n".join([findings + note + remarks, "", *notes]))
     if args.predictions:
-        write_table(_predictions(result, data.cells), args.predictions)
+        write_table(_predictions(result, data.cells), args.predictions, inputs)
     if args.report:
-        write_report(args, data, encoder, methods, result, notes, digests)
+        write_report(
+            args, data, encoder, methods, reported, notes, digests, hidden=bool(real_names)
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._text import counted
 from .console import tell
-from .options import add_command
+from .options import add_command, add_keep_training_data, add_overwrite
 
 
 def add_parser(commands: Any) -> None:
@@ -28,6 +28,8 @@ def add_parser(commands: Any) -> None:
         default="float64",
         help="the type of the input and of the arithmetic (default: float64)",
     )
+    add_keep_training_data(parser)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -35,13 +37,14 @@ def run(args: argparse.Namespace) -> None:
     from .._atomic import replacing
     from .._io.model import load
     from .._io.onnx.export import to_onnx
-    from .outputs import check_output
+    from .outputs import ONNX, check_output
 
-    check_output(args.output, [args.model])
     if args.output.suffix.lower() == ".kdg":
         raise ValueError(f"The output is ONNX, so it cannot be named {args.output.name}.")
-    exported = to_onnx(load(args.model), dtype=args.dtype)
-    with replacing(args.output) as temporary:
+    check_output(args.output, [args.model], ONNX, overwrite=args.overwrite)
+    keep = args.keep_training_data
+    exported = to_onnx(load(args.model), dtype=args.dtype, keep_training_data=keep)
+    with replacing(args.output, [args.model]) as temporary:
         temporary.write_bytes(exported.SerializeToString())
     columns = counted(exported.graph.input[0].type.tensor_type.shape.dim[1].dim_value, "column")
     outputs = " and ".join(output.name for output in exported.graph.output)

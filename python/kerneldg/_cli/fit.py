@@ -10,6 +10,8 @@ from .console import show, tell
 from .methods import DEFAULT_METHOD, NAMES
 from .options import (
     add_command,
+    add_keep_training_data,
+    add_overwrite,
     add_reading_options,
     add_training_options,
     make_encoder,
@@ -39,24 +41,33 @@ def add_parser(commands: Any) -> None:
         default=DEFAULT_METHOD,
         help=f"one of {', '.join(NAMES)} (default: %(default)s)",
     )
+    add_keep_training_data(parser)
+    add_overwrite(parser)
     add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    """Train on every row, and save the model with its preprocessing. It contains training rows."""
+    """Train on every row, and save the model with its preprocessing."""
     from sklearn.pipeline import Pipeline
 
     from .._estimators.trusted_fit import fit_with_trust
-    from .._io.model import save
-    from .outputs import check_output
+    from .._io.model import MODEL_FILE, write
+    from .._io.model.contents import refuse_rows, rows_foreseen
+    from .outputs import check_output, files_of
     from .saved import Origin, Saved
 
-    check_output(args.output, [*args.data, *args.labels])
+    inputs, keep = [*args.data, *args.labels], args.keep_training_data
+    check_output(args.output, inputs, MODEL_FILE, overwrite=args.overwrite)
     (estimator,) = make_methods([args.method], args).values()
+    if not keep:
+        refuse_rows(rows_foreseen(estimator))
     if "progress" in estimator.get_params() and sys.stderr.isatty():
         estimator.set_params(progress=True)
     data = read_dataset(args)
     tell(f"Read {data.describe()}.")
+    if not keep:
+        counted = len(data.y) if data.weights is None else int((data.weights > 0).sum())
+        refuse_rows(rows_foreseen(estimator, counted))
     encoder = make_encoder(args, data)
     fit_with_trust(estimator, encoder.fit_transform(data.X), data.y, data.groups, data.weights)
     origin = Origin(
@@ -74,6 +85,7 @@ def run(args: argparse.Namespace) -> None:
         domain_rows=dict(sorted(Counter(data.groups).items())),
     )
     pipeline = Pipeline([("encoder", encoder), ("model", estimator)])
-    save(pipeline, args.output, metadata=origin.to_metadata())
+    metadata = (origin if keep else origin.with_domains_numbered()).to_metadata()
+    write(pipeline, args.output, metadata, keep_training_data=keep, sources=files_of(inputs))
     show(Saved(pipeline, origin).describe())
     tell(f"Wrote {args.output}.")

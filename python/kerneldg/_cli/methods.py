@@ -82,6 +82,7 @@ def make(
 
 def how_to_deploy(result: Any, scoring: str | None, positive: str | None) -> list[str]:
     """A line on fitting the winner of a comparison, if it is a baseline. `scoring` led it."""
+    from .._io.model.contents import rows_foreseen
     from .._selection.one_sided import ONE_SIDED
 
     if result.best not in result.baselines:
@@ -93,6 +94,8 @@ def how_to_deploy(result: Any, scoring: str | None, positive: str | None) -> lis
     if best != result.best:
         lead = f"{result.best} cannot be saved. To deploy {best}, the best that can,"
     options = ["--method", _DEPLOYED.get(best, best)]
+    if rows_foreseen(make(options[1], task=result.task)):
+        options.append("--keep-training-data")
     if best in _DEPLOYED and scoring is not None:
         options += ["--param", f"scoring={scoring}"]
         if scoring in ONE_SIDED and positive is not None:

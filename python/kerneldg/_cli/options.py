@@ -39,6 +39,22 @@ def add_command(
     return parser
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace any file, and not only an earlier output of the same kind",
+    )
+
+
+def add_keep_training_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep-training-data",
+        action="store_true",
+        help="let the file hold training rows and sites' names; guard it as you do the data",
+    )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to end a message with, or nothing if no name is near."""
     return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))

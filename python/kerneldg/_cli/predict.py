@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .options import add_column_list, add_command, add_reading_options
+from .options import add_column_list, add_command, add_overwrite, add_reading_options
 
 
 def add_parser(commands: Any) -> None:
@@ -38,6 +38,7 @@ def add_parser(commands: Any) -> None:
             "-o", "--output", type=Path, metavar="FILE", help="CSV or TSV (default: print CSV)"
         )
         add_column_list(parser, "--keep", "columns to copy to the output")
+        add_overwrite(parser)
     predicting.add_argument(
         "--frequencies",
         type=Path,

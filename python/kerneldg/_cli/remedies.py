@@ -20,6 +20,7 @@ _REWORDED = {
     r" \(n_samples=\d+\)": "",
     r"Convert it with pandas\.to_numeric\(errors='coerce'\)": "Name its gaps with --missing",
     r"or list it in categorical\.": "or name it in --categorical.",
+    r"keep_training_data=True": "--keep-training-data",
 }
 
 

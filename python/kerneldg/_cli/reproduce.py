@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from .._atomic import FileKind
+from .options import add_overwrite
+
 _DRAWS, _QUICK_DRAWS = 5, 2
+# A PNG from Matplotlib at our 110 dots an inch, which is 0x10eb a metre.
+_FIGURE = FileKind.starting(
+    "an earlier figure", rb"\x89PNG.{,200}Matplotlib.{,200}pHYs(\x00\x00\x10\xeb){2}"
+)
 
 
 def add_parser(commands: Any) -> None:
@@ -22,6 +29,7 @@ def add_parser(commands: Any) -> None:
     synthetic.add_argument(
         "--figures", type=Path, metavar="DIR", help="write Figures 5 and 6 here, as PNG files"
     )
+    add_overwrite(synthetic)
     synthetic.set_defaults(run=_run_synthetic)
     _add_shared(synthetic)
 
@@ -70,18 +78,18 @@ def _shared(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _run_synthetic(args: argparse.Namespace) -> None:
-    from .._atomic import check_writable
     from .._reproduce.figures import figure_paths, save_figures
     from .._reproduce.synthetic import run_synthetic
     from .._reproduce.tables import SYNTHETIC_PROTOCOL, synthetic_table
     from ..plot._drawing import matplotlib
+    from .outputs import check_output
 
     if args.figures:  # fail before the work, not after it
         matplotlib()
         args.figures.mkdir(parents=True, exist_ok=True)
         for scaled in (False, True):
             for path in figure_paths(args.figures, scaled=scaled):
-                check_writable(path)
+                check_output(path, [], _FIGURE, overwrite=args.overwrite)
     draws = (_QUICK_DRAWS if args.quick else _DRAWS) if args.draws is None else args.draws
     for scaled in (False, True):
         result = run_synthetic(args.methods, scaled=scaled, draws=draws, **_shared(args))

@@ -42,6 +42,11 @@ class Origin:
     markers: dict[str, str] = field(default_factory=dict)  # by detector, from an FCS file
     compensate: bool = False
 
+    def with_domains_numbered(self) -> Self:
+        """From 0, in the order of their names, as a saved estimator's `domains_` are."""
+        counts = self.domain_rows.values()
+        return replace(self, domain_rows={str(i): count for i, count in enumerate(counts)})
+
     def to_metadata(self) -> dict[str, Any]:
         return {_KEY: asdict(self)}
 

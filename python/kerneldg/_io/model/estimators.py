@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -19,6 +20,8 @@ _STAGES, _STATE, _ROWS = Many(Maybe(MODEL)), Maybe(FIT_STATE), AnyRows("nd")
 
 # These serve only in fitting, and may be splitters, functions or generators. Those are not kept.
 _FIT_ONLY_PARAMETERS = ("cv", "scoring", "random_state", "memory")
+# These describe single domains, which may be patients, and no answer needs them.
+_PRIVATE_ATTRIBUTES = ("fit_state_", "means_", "scales_")
 
 _FOREIGN = {"Pipeline": Pipeline, "StandardScaler": StandardScaler}
 # Where scikit-learn keeps what `set_output` was told. It has no public way to read it.
@@ -54,7 +57,8 @@ def build(
 class Description:
     """An estimator as the keys "stages" and "estimator" of a header, and the arrays they name."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, *, keep_training_data: bool) -> None:
+        self._keep = keep_training_data
         self.writer = Writer(self._other)
         self.dropped: set[str] = set()
         self._models: list[Any] = []
@@ -72,6 +76,10 @@ class Description:
                 "of them and StandardScaler; TableEncoder imputes, scales and encodes."
             )
         own = {key: value for key, value in vars(estimator).items() if _is_attribute(key)}
+        if not self._keep:
+            own = {key: value for key, value in own.items() if key not in _PRIVATE_ATTRIBUTES}
+            if "domains_" in own:
+                own["domains_"] = np.arange(len(own["domains_"]))
         state, stage = own.pop("fit_state_", None), None
         if own and "best_estimator_" not in own:  # a search's stage is that of its choice
             stage = len(self._models)
@@ -87,6 +95,10 @@ class Description:
         }
 
     def _parameter(self, name: str, value: Any) -> Any:
+        # Folds given as lists have an entry for each row, and `memory` names a folder.
+        if name in ("cv", "memory") and not self._keep and hasattr(value, "__len__"):
+            self.dropped.add(name)
+            return None
         try:
             # The estimator that a search starts from is no stage, even if it was once fitted.
             return self.writer.value(clone(value) if isinstance(value, BaseEstimator) else value)

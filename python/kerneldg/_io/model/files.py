@@ -3,19 +3,26 @@
 import json
 import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
 from ... import __version__
-from ..._atomic import replacing
-from ..._checks import warn
+from ..._atomic import FileKind, replacing
+from ..._checks import check_choice, warn
 from .archive import Archive, Refusal, write_archive
+from .contents import extras_held, refuse_rows, rows_held
 from .estimators import Description, restore
 from .version1 import migrate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# By its first entry, so that a truncated file, or one of a later version, is known too.
+MODEL_FILE = FileKind.starting(
+    "a kerneldg model", rb'PK\x03\x04.{26}model\.json.*?"format":\s*"kerneldg model"'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +31,25 @@ class Stored:
     metadata: dict[str, Any]
     format_version: int
     written_by: str  # the version of kerneldg
+    kept_training_data: bool  # as every file did before version 3
+
+    @property
+    def training_data(self) -> list[str]:
+        """What the file holds of single rows and domains, in plain words."""
+        return rows_held(self.model) + extras_held(self.model) * self.kept_training_data
 
 
 def save(
-    model: Any, path: str | os.PathLike[str], *, metadata: dict[str, Any] | None = None
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    metadata: dict[str, Any] | None = None,
+    keep_training_data: bool = False,
+    overwrite: bool = False,
 ) -> None:
     """Write a fitted model to a file that every later version can load.
 
-    A kernel model **contains training rows**: share the file only as you would share the data.
+    Unless you ask, the file holds no training row, and its domains are numbered from 0.
     The write is atomic, so a failure leaves an older file whole.
 
     Parameters
@@ -41,10 +59,41 @@ def save(
     path : path-like
         By convention it ends in ``.kdg``.
     metadata : dict, optional
-        JSON values to keep in the file's header.
+        JSON values to keep in the file's header, as they are.
+    keep_training_data : bool
+        Allow a model that holds training rows, and keep the domains' names and what
+        ``partial_fit`` needs. Guard such a file as you do the data.
+    overwrite : bool
+        Replace any file. Otherwise only an empty file or a kerneldg model is replaced.
+
+    Raises
+    ------
+    ValueError
+        If the model cannot do without training rows: an exact fit, a 1-NN head, an SVM, landmarks
+        that are training rows, a fit to under 10 rows, or a kernel model from an older format.
+    FileExistsError
+        If `path` is a file of another kind.
     """
-    description = Description(model)
+    check_choice("keep_training_data", keep_training_data, (False, True))
+    check_choice("overwrite", overwrite, (False, True))
+    if not overwrite:
+        MODEL_FILE.check_replaceable(Path(path), "overwrite=True")
+    write(model, Path(path), metadata, keep_training_data=bool(keep_training_data))
+
+
+def write(
+    model: Any,
+    path: Path,
+    metadata: dict[str, Any] | None,
+    *,
+    keep_training_data: bool,
+    sources: Iterable[Path] = (),
+) -> None:
+    """`save`, over any file, and no more readable than the files in `sources`."""
+    description = Description(model, keep_training_data=keep_training_data)
     check_is_fitted(model)
+    if not keep_training_data:
+        refuse_rows(rows_held(model))
     try:
         metadata = json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
     except (TypeError, ValueError) as error:
@@ -55,7 +104,8 @@ def save(
     if description.writer.as_text:
         warn("The domain ids are neither numbers nor strings, so the file has them as text.")
     header = {"format_version": FORMAT_VERSION, "written_by": __version__, "metadata": metadata}
-    with replacing(path) as temporary:
+    header["keep_training_data"] = keep_training_data
+    with replacing(path, sources) as temporary:
         write_archive(temporary, header | description.header, description.writer.arrays)
 
 
@@ -75,7 +125,8 @@ def _read(file: BinaryIO) -> Stored:
         archive.check_sums()
         model = restore(header, archive.arrays())
     check_is_fitted(model)
-    return Stored(model, dict(header["metadata"]), version, written_by)
+    kept = bool(header.get("keep_training_data", True))
+    return Stored(model, dict(header["metadata"]), version, written_by, kept)
 
 
 def read(path: str | os.PathLike[str]) -> Stored:

@@ -1,18 +1,22 @@
 """From an estimator to a whole ONNX model."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ... import __version__
+from ..._checks import check_choice
 from ..._estimators.front import model_of
 from ..._estimators.pipelines import parts_of
 from ..._model.columns import Table
 from ..._model.model import Model
 from ..._text import position_names
 from ..._typing import Array
+from ..model.contents import refuse_rows, rows_held
 from .graph import Graph
 from .heads import add_head, probabilities
 from .steps import add_steps
@@ -30,6 +34,14 @@ def _categories(model: Model) -> dict[int, tuple[str, ...]]:
         if isinstance(step, Table)
         for column, names in zip(step.categorical, step.categories, strict=True)
     }
+
+
+@contextmanager
+def _naming(part: Any) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as reason:
+        raise ValueError(f"{type(part).__name__} cannot be exported: {reason}.") from None
 
 
 def _servable(part: Any, *, first: bool) -> Model:
@@ -93,12 +105,11 @@ def _metadata(first: Model, last: Model) -> dict[str, str]:
     return {key: json.dumps(value) for key, value in facts.items()}
 
 
-def to_onnx(model: Any, *, dtype: Any = "float64") -> Any:
+def to_onnx(model: Any, *, dtype: Any = "float64", keep_training_data: bool = False) -> Any:
     """Convert a fitted model to ONNX, in standard operators. It needs the extra ``onnx``.
 
     The graph's input is "X". Its outputs are "label" and "probabilities" for a classifier, "value"
-    for a regressor, and "features" for a transformer. Like a saved file, it **contains training
-    rows**.
+    for a regressor, and "features" for a transformer. It holds no training row unless you ask.
 
     Parameters
     ----------
@@ -106,6 +117,8 @@ def to_onnx(model: Any, *, dtype: Any = "float64") -> Any:
         A fitted kerneldg estimator or search, or a ``Pipeline`` of them and ``StandardScaler``.
     dtype : {"float64", "float32"}
         The type of "X", of the arithmetic, and of the numbers that come out.
+    keep_training_data : bool
+        Allow a model that holds training rows, as in `save`.
 
     Returns
     -------
@@ -115,10 +128,12 @@ def to_onnx(model: Any, *, dtype: Any = "float64") -> Any:
     Raises
     ------
     ValueError
-        If a row's answer depends on its batch, the kernel is precomputed, or a step is foreign.
+        If a row's answer depends on its batch, the kernel is precomputed, or a step is foreign;
+        or if the graph would hold training rows.
     """
     if not isinstance(dtype, str | type | np.dtype) or dtype not in _PRECISIONS:
         raise ValueError(f"dtype must be 'float64' or 'float32'; got {dtype!r}.")
+    check_choice("keep_training_data", keep_training_data, (False, True))
     g = Graph(_PRECISIONS[dtype])
     check_is_fitted(model)
     # A resampler acts only in fit.
@@ -127,14 +142,15 @@ def to_onnx(model: Any, *, dtype: Any = "float64") -> Any:
         raise ValueError("The pipeline has no step to export.")
     x, stages = "X", list[Model]()
     for part in parts:
-        try:
+        with _naming(part):
             stages.append(_servable(part, first=not stages))
-            if len(stages) < len(parts):
-                x = add_steps(stages[-1].feature_steps, g, x)
-            else:
-                _add_outputs(g, x, stages[-1], has_probabilities=hasattr(part, "predict_proba"))
-        except ValueError as reason:
-            raise ValueError(f"{type(part).__name__} cannot be exported: {reason}.") from None
+    if not keep_training_data:
+        refuse_rows(rows_held(model, answers_only=True))
+    for part, stage in zip(parts[:-1], stages, strict=False):
+        with _naming(part):
+            x = add_steps(stage.feature_steps, g, x)
+    with _naming(parts[-1]):
+        _add_outputs(g, x, stages[-1], has_probabilities=hasattr(parts[-1], "predict_proba"))
     title = type(parts[-1]).__name__
     out = g.finish(
         title, stages[0].n_inputs, producer_name="kerneldg", producer_version=__version__
