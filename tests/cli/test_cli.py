@@ -112,7 +112,7 @@ def test_transform_and_info(table, model, run):
     features = pd.read_csv("features.tsv", sep="\t")
     assert_allclose(features, model.transform(table[FEATURES]), atol=1e-9)
     facts = json.loads(run("info", "model.kdg", "--json")[0])
-    assert facts["training"]["domain_rows"] == table.site.value_counts().to_dict()
+    assert facts["training"]["domain_rows"] == table.site.str[1:].value_counts().to_dict()
     assert (facts["method"], facts["numeric"]) == ("MDA", FEATURES)
     assert "72 rows" in run("info", "model.kdg")[0]
 
@@ -120,7 +120,10 @@ def test_transform_and_info(table, model, run):
 @pytest.mark.parametrize("name", [name for name in METHODS if name not in ("mda", "ccsa")])
 def test_each_method_predicts_as_in_python(table, run, monkeypatch, name):
     monkeypatch.setattr(limits, "CHUNK_CELLS", 60)
-    run("fit", "data.csv", *ROLES, "--method", name, "-o", "model.kdg")
+    keep = ["--keep-training-data"] * (
+        name in ("svm", "marginal", "multiple-kernel", "exemplar-svm")
+    )
+    run("fit", "data.csv", *ROLES, "--method", name, *keep, "-o", "model.kdg")
     out, err = run("predict", "model.kdg", "data.csv")
     X = preparation().fit_transform(table[FEATURES])
     estimator = kdg.load("model.kdg")[-1]
@@ -244,10 +247,10 @@ def test_a_mistake_gives_one_line_and_changes_no_file(model, run, command, statu
 def test_a_bad_row_late_in_a_file_leaves_the_old_output(model, run, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK_CELLS", 60)
     Path("new.csv").write_text(Path("data.csv").read_text() + "1,2,high,4,00,s0\n")
-    Path("out.csv").write_text("old")
+    Path("out.csv").write_text("prediction\nold\n")
     _, err = run("predict", "model.kdg", "new.csv", "-o", "out.csv", status=1)
     assert "line 74, column 'c'" in err
-    assert Path("out.csv").read_text() == "old"
+    assert Path("out.csv").read_text() == "prediction\nold\n"
 
 
 def test_help_loads_no_heavy_library():

@@ -40,7 +40,9 @@ def test_the_advice_names_the_best_that_can_be_saved():
     )
     (line,) = how_to_deploy(result, "f1", "very ill")
     assert line.startswith("pooled 1-NN cannot be saved. To deploy pooled SVM")
-    assert line.endswith("--method svm --param scoring=f1 --param 'pos_label=very ill'.")
+    assert line.endswith(
+        "--method svm --keep-training-data --param scoring=f1 --param 'pos_label=very ill'."
+    )
     result.best = "mda"
     assert how_to_deploy(result, None, None) == []
 
@@ -48,7 +50,7 @@ def test_the_advice_names_the_best_that_can_be_saved():
 def test_a_positive_class_may_look_like_a_number(table):
     table.assign(y=1 + (table.y > 0)).to_csv("data.csv", index=False)
     options = shlex.split("--method svm --param scoring=f1 --param pos_label=2 --param C=3")
-    assert main(["fit", *DATA, *options, "-o", "model.kdg"]) == 0
+    assert main(["fit", *DATA, *options, "--keep-training-data", "-o", "model.kdg"]) == 0
     assert kdg.load("model.kdg")[-1].C_ == 3
 
 

@@ -50,7 +50,12 @@ def make_table(n=150, classes=3, domains=3):
 
 def fit(run, table, method="mda"):
     table.to_csv("data.csv", index=False)
-    run("fit", "data.csv", "--label=kind", "--domain=site", "--method", method, "-o", "m.kdg")
+    keep = ["--keep-training-data"] * (
+        method in ("svm", "marginal", "multiple-kernel", "exemplar-svm")
+    )
+    run(
+        "fit", "data.csv", "--label=kind", "--domain=site", "--method", method, *keep, "-o", "m.kdg"
+    )
     return kdg.load("m.kdg")
 
 

@@ -94,7 +94,7 @@ def how_to_deploy(result: Any, scoring: str | None, positive: str | None) -> lis
     if best != result.best:
         lead = f"{result.best} cannot be saved. To deploy {best}, the best that can,"
     options = ["--method", _DEPLOYED.get(best, best)]
-    if rows_foreseen(make(options[1], task=result.task)):
+    if (classifier := class_of(options[1])) and rows_foreseen(classifier()):
         options.append("--keep-training-data")
     if best in _DEPLOYED and scoring is not None:
         options += ["--param", f"scoring={scoring}"]

@@ -104,9 +104,11 @@ def check_table_output(
     """Refuse what `write_table` could not write."""
     if path is None or str(path) == "-":
         return
-    if _NOT_CSV.fullmatch(path.suffix):
+    check_output(path, inputs, None, overwrite=overwrite)
+    if _NOT_CSV.fullmatch(path.suffix):  # before the advice to overwrite, which would not help
         raise ValueError(f"The output is CSV or TSV, so it cannot be named {path.name}.")
-    check_output(path, inputs, kind, overwrite=overwrite)
+    if kind and not overwrite:
+        kind.check_replaceable(path)
 
 
 def write_page(page: str, path: Path, inputs: Iterable[Path]) -> None:

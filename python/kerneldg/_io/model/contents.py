@@ -59,7 +59,7 @@ def _in_records(roots: Iterable[Record]) -> Iterator[str]:
 
 def _too_few(parts: list[Any]) -> bool:
     """Whether a step that has counted its training rows had too few."""
-    counts, weighted = [], []
+    counts, weighted = list[float](), list[float]()
     for part in parts:
         model = model_of(part)
         if hasattr(part, "cell_counts_") and part.cell_counts_.size:
@@ -67,9 +67,8 @@ def _too_few(parts: list[Any]) -> bool:
         elif model and model.seen and model.seen.columns:
             counts.append(model.seen.columns.n_rows)
         elif hasattr(part, "n_samples_seen_"):  # StandardScaler's is the sum of the weights
-            (weighted if type(part) is StandardScaler else counts).append(
-                np.max(part.n_samples_seen_)
-            )
+            own = weighted if type(part) is StandardScaler else counts
+            own.append(np.max(part.n_samples_seen_))
     return bool(min(counts or weighted or [np.inf]) < GROUP_ROWS)
 
 
