@@ -137,6 +137,18 @@ def near_origin(X: Rows, unit: float) -> Rows:
     return X
 
 
+def ranked_means(X: Rows, starts: Array, size: int) -> Rows:
+    """A row for each column of X: the means of `size` of its sorted values, from each of `starts`.
+
+    It is sparse if X is.
+    """
+    ranks = (starts[:, np.newaxis] + np.arange(size)).ravel()
+    if is_sparse(X):
+        return _sparse.means_of_runs(_sparse.order_statistics(X, ranks), size)
+    blocks = (np.sort(block.T)[:, ranks] for block in column_blocks(X))
+    return np.vstack([dense(_sparse.means_of_runs(block, size)) for block in blocks])
+
+
 def members_of(codes: Array) -> list[Array]:
     """The rows that hold each of the codes 0, 1, ..."""
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

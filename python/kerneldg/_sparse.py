@@ -102,6 +102,21 @@ def order_statistics(X: Rows, ranks: Array) -> Rows:
     return canonical(ordered[:, ranks])
 
 
+def means_of_runs(ordered: Rows, size: int) -> Rows:
+    """For rows that ascend, the mean of each `size` values in turn. Ties stay exact."""
+    from scipy.sparse import csr_array
+
+    ordered = canonical(ordered, copy=True)
+    ordered.eliminate_zeros()
+    d, k = ordered.shape[0], ordered.shape[1] // size
+    run = np.repeat(np.arange(d), np.diff(ordered.indptr)) * k + ordered.indices // size
+    starts = np.flatnonzero(np.diff(run, prepend=-1))
+    counts, values = np.diff(starts, append=len(run)), ordered.data
+    means = np.add.reduceat(values / size, starts)
+    means = np.where(counts == size, means.clip(values[starts], values[starts + counts - 1]), means)
+    return canonical(csr_array((means, np.divmod(run[starts], k)), shape=(d, k)))
+
+
 def decaying(distances: Pairs, unit: float) -> Pairs:
     """``exp(-distance / unit)``."""
 

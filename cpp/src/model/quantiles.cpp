@@ -47,6 +47,7 @@ Slot read_quantiles(Builder& b, const Node& node, Slot in) {
   const auto given = node["knots"].matrix(in.width, kAny);
   const Index k = given.cols;
   node["knots"].expect(k > 0, "not be empty");
+  node.ignore("free_of_rows");
   return each_value(
       b, in, [k, knots = b.program.keep(given), reach = Reach(b, in)](double v, std::size_t j) {
         return level(v, reach(v, j), {knots.data() + Index(j) * k, k}, k);
@@ -59,6 +60,7 @@ Slot read_sparse_quantiles(Builder& b, const Node& node, Slot in) {
       field.is_record() ? field["n_columns"].integer(1, kLongest) : field.matrix(kAny, kAny).cols;
   const StoredRows rows = read_rows(field, k);
   field.expect(rows.rows == in.width, "have a row for each column");
+  node.ignore("free_of_rows");
   const auto start = [&](Index j) { return rows.starts ? rows.starts[j] : j * k; };
   const auto knots = b.program.keep(Span<double>{rows.values, start(in.width)});
   b.program.spend(2 * double(in.width));

@@ -36,7 +36,7 @@ class UserColumn:
     zeros: float = 0.0  # their share, if they lie apart from the other values
     unseen: float = 0.0
     unseen_names: tuple[str, ...] = ()
-    all_known: bool = True  # False if the sources, too, had categories that were not kept
+    all_known: bool = True  # False if the sources' rare categories explain the unseen ones
 
 
 def percent(share: float) -> str:
@@ -80,7 +80,8 @@ def encoded_columns(
         new = (cells.codes < 0) & ~blank
         unseen = tuple(np.array(cells.texts)[new].tolist())
         missing = float(shares[blank].sum()), gaps.get(name, 0)
-        share, all_known = float(shares[new].sum()), name not in encoder.n_rare_
+        share = float(shares[new].sum())
+        all_known = name not in encoder.n_rare_ or share > encoder.usual_unknown(name)
         columns.append(UserColumn(name, features, *missing, None, 0, share, unseen, all_known))
     return columns
 

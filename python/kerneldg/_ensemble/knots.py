@@ -3,16 +3,29 @@
 import numpy as np
 
 from .. import _sparse
+from .._engine.data.averages import GROUP_ROWS
 from .._model.columns import Quantiles, SparseQuantiles
-from .._rows import dense, is_sparse
+from .._rows import dense, is_sparse, ranked_means
 from .._typing import Rows
 
-_KNOTS = np.linspace(0, 1, 33)
+_MOST_KNOTS = 33
+# With fewer knots, over a quarter of the rows would lie beyond the outer ones, all at one level.
+_FEWEST_KNOTS = 4
+# The scaling is then linear, to this many deviations from the mean.
+_LINEAR_REACH = 2.2
 
 
 def quantiles_of(X: Rows) -> Quantiles | SparseQuantiles:
-    """Evenly spaced quantiles of each column. They are values that occur in it."""
-    ranks = np.round(_KNOTS * (X.shape[0] - 1)).astype(np.intp)
+    """Evenly spaced quantiles of each column, each the mean of its own `GROUP_ROWS` values."""
+    n = X.shape[0]
+    if (count := min(_MOST_KNOTS, n // GROUP_ROWS)) >= _FEWEST_KNOTS:
+        knots = ranked_means(X, np.arange(count) * (n - GROUP_ROWS) // (count - 1), GROUP_ROWS)
+    else:
+        ordered = np.sort(dense(X), axis=0)
+        above = ordered - ordered[0]  # a constant column is exactly 0
+        unit = np.maximum(above[-1], 1e-300)
+        reach = np.outer((above / unit).std(axis=0) * unit, [-_LINEAR_REACH, _LINEAR_REACH])
+        knots = (ordered[0] + above.mean(axis=0))[:, np.newaxis] + reach
     if is_sparse(X):
-        return SparseQuantiles(_sparse.order_statistics(X, ranks))
-    return Quantiles(dense(np.sort(X.T, axis=1)[:, ranks]))
+        return SparseQuantiles(_sparse.canonical(knots), n >= GROUP_ROWS)
+    return Quantiles(knots, n >= GROUP_ROWS)

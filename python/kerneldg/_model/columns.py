@@ -61,6 +61,7 @@ class Quantiles(Step):
     """
 
     knots: Array  # (d, k), ascending
+    free_of_rows: bool | None = None  # true if each knot summarises at least 10 rows
 
     def __call__(self, X: Rows, threads: int = 0) -> Array:
         knots, steps = self.knots, np.linspace(0, 1, self.knots.shape[1])
@@ -89,6 +90,7 @@ class SparseQuantiles(Step):
     """The levels of `Quantiles` less each column's level of zero, so that zeros stay zeros."""
 
     knots: Rows  # (d, k), ascending
+    free_of_rows: bool | None = None  # true if each knot summarises at least 10 rows
 
     def __call__(self, X: Rows, threads: int = 0) -> Rows:
         levels = _sparse.canonical(X, precision(X), copy=True)

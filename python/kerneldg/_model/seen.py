@@ -112,17 +112,19 @@ class ColumnSummaries(Record):
     mean: Array
     deviation: Array  # 0 for a constant column
     kurtosis: Array
-    lowest: Array
+    lowest: Array  # this and `highest` are estimated from the most extreme rows together
     highest: Array
     farthest: Array  # of the domains' means from `mean`
     narrowest: Array  # of the domains' deviations
     widest: Array
     narrowest_class: Array  # of one class's deviations in one domain
     n_rows: int  # of the sources
+    typical: Rows | None = None  # (d, k), ascending means of neighbouring values
+    free_of_rows: bool | None = None  # true if every number summarises at least 10 rows
 
     def of_columns(self, columns: Array) -> "ColumnSummaries":
-        arrays = {name: value[columns] for name, value in vars(self).items() if name != "n_rows"}
-        return ColumnSummaries(**arrays, n_rows=self.n_rows)
+        arrays = {name: v[columns] for name, v in vars(self).items() if getattr(v, "ndim", 0)}
+        return replace(self, **arrays)
 
 
 @record

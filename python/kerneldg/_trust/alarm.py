@@ -1,11 +1,11 @@
 """Whether most of a batch is unlike the sources. It looks at a small sample of the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._model.seen import ColumnSummaries, Neighbors, Seen
+from .._model.seen import ColumnSummaries, Seen
 from .._rows import column_blocks, dense, distinct_rows, in_memory, is_sparse
 from .._typing import Array, Rows
 from .shift import Shift
@@ -58,19 +58,20 @@ def _count_distinct(rows: Rows) -> int:
     return distinct_rows(rows)[0].shape[0] if is_sparse(rows) else len({r.tobytes() for r in rows})
 
 
-def _among_no_values(rows: Array, sources: ColumnSummaries, neighbors: Neighbors) -> Array:
+def _among_no_values(rows: Array, sources: ColumnSummaries) -> Array:
     """An offset to a count or a long-tailed column stays in its range, but falls between values."""
     found = np.abs(rows.mean(axis=0) - sources.mean) > sources.deviation + sources.farthest
+    if sources.typical is None:
+        return np.zeros_like(found)
     for j in np.flatnonzero(found):
-        column = dense(neighbors.rows[:, j : j + 1])[:, 0]
-        known = np.r_[-np.inf, np.sort(column) * neighbors.scale[j], np.inf]
+        known = np.r_[-np.inf, dense(sources.typical[j : j + 1])[0], np.inf]
         above = np.searchsorted(known, rows[:, j])
         gaps = np.minimum(known[above] - rows[:, j], rows[:, j] - known[above - 1])
         found[j] = np.mean(gaps > _OUTSIDE * sources.deviation[j]) > 0.5
     return np.asarray(found)
 
 
-def _wrong_columns(rows: Array, sources: ColumnSummaries, neighbors: Neighbors) -> Array:
+def _wrong_columns(rows: Array, sources: ColumnSummaries) -> Array:
     beyond = np.maximum(sources.lowest - rows, rows - sources.highest)
     outside = (beyond > _OUTSIDE * sources.deviation).mean(axis=0) > 0.5
     wider = np.zeros_like(outside)
@@ -79,19 +80,18 @@ def _wrong_columns(rows: Array, sources: ColumnSummaries, neighbors: Neighbors) 
     narrower = _NARROWER * rows.std(axis=0) < sources.narrowest_class
     narrower &= (rows != np.median(rows, axis=0)).sum(axis=0) >= _FEWEST_VARYING
     # A constant within the range is a column that was filled in, and no change of unit.
-    within = (narrower | _among_no_values(rows, sources, neighbors)) & (np.ptp(rows, axis=0) > 0)
+    within = (narrower | _among_no_values(rows, sources)) & (np.ptp(rows, axis=0) > 0)
     return np.asarray((outside | wider | within) & (sources.deviation > 0))
 
 
-def _wrong_sparse_columns(rows: Rows, sources: ColumnSummaries, neighbors: Neighbors) -> Array:
+def _wrong_sparse_columns(rows: Rows, sources: ColumnSummaries) -> Array:
     """A column of zeros is right wherever the sources reach zero, so most need no look."""
     wrong = (sources.lowest > 0) | (sources.highest < 0)
     wrong[rows.indices] = True
     doubtful = np.flatnonzero(wrong)
     for block in column_blocks(rows[:, doubtful]):
         own, doubtful = np.split(doubtful, [block.shape[1]])
-        near = replace(neighbors, scale=neighbors.scale[own], rows=neighbors.rows[:, own])
-        wrong[own] = _wrong_columns(block, sources.of_columns(own), near)
+        wrong[own] = _wrong_columns(block, sources.of_columns(own))
     return np.asarray(wrong)
 
 
@@ -109,7 +109,7 @@ def check_batch(seen: Seen | None, X: Rows, threads: int) -> Alarm | None:
         wrong = np.zeros(rows.shape[1], bool)
         if not few:
             judge = _wrong_sparse_columns if is_sparse(rows) else _wrong_columns
-            wrong = judge(rows, seen.columns, seen.neighbors)
+            wrong = judge(rows, seen.columns)
         if not wrong.any() and np.mean(novelty > (_NOVEL_AMONG_FEW if few else 1)) <= 0.5:
             return None
         shift = Shift.of(rows, seen.columns, seen.neighbors.scale)

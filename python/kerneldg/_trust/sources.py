@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
+from .. import _native, _sparse
+from .._engine.data.averages import GROUP_ROWS
 from .._engine.data.cells import UNLABELLED, Cells
 from .._engine.data.sampling import even_sample
 from .._engine.data.training import Training
 from .._folds import domain_splits, row_splits
 from .._model.seen import ColumnSummaries, HeldOut, Neighbors, Seen
-from .._rows import divided, is_sparse
-from .._typing import Array
+from .._rows import dense, divided, is_sparse, ranked_means
+from .._typing import Array, Rows
 from .columns import Columns, columns_of
 
 _SUMMARY_ROWS = 4000
@@ -26,19 +27,19 @@ _NOVELTY_FOLDS = 10
 _LEAST_UNIT = 1e-6
 # Fewer rows than this have no mean or deviation worth comparing.
 FEWEST_ROWS = 10
+# The largest of 10 values in an exponential tail is about this many of their deviations above
+# their mean.
+_TAIL_REACH = 2.2
+# A column's typical values are taken at up to this many ranks from either end.
+_TYPICAL_RANKS = 16
 
 
 def observe(training: Training, held_out: HeldOut, seed: int, threads: int) -> Seen:
     """All that a model keeps in order to judge new rows."""
     sample = _even_sample(training, seed)
-    n_cells = len(Cells.of(sample.labels, sample.domains)[0])
-    parts = [_summarize(block, sample) for block in columns_of(sample.X, n_cells)]
-    fields: dict[str, Any] = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
-    scale = fields.pop("scale")
-    scale[scale == 0] = np.median(scale[scale > 0]) if scale.any() else 1
+    scale, columns = summarize(sample, int(np.count_nonzero(training.labels != UNLABELLED)))
     neighbors = _neighbors(sample, scale, held_out.whole_domains, seed, threads)
-    n_rows = int(np.count_nonzero(training.labels != UNLABELLED))
-    return Seen(held_out, neighbors, ColumnSummaries(**fields, n_rows=n_rows))
+    return Seen(held_out, neighbors, columns)
 
 
 def _even_sample(training: Training, seed: int) -> Training:
@@ -52,16 +53,52 @@ def _even_sample(training: Training, seed: int) -> Training:
     return replace(sample, X=sample.X[:], weights=weights)
 
 
+def summarize(sample: Training, n_rows: int) -> tuple[Array, ColumnSummaries]:
+    """Each column's scale for novelty and its summary, from a sample of the `n_rows` sources."""
+    n_cells = len(Cells.of(sample.labels, sample.domains)[0])
+    parts = [_summarize(block, sample) for block in columns_of(sample.X, n_cells)]
+    fields: dict[str, Any] = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+    scale = fields.pop("scale")
+    scale[scale == 0] = np.median(scale[scale > 0]) if scale.any() else 1
+    fields["lowest"], fields["highest"] = _range(sample.X)
+    free = len(sample.labels) >= GROUP_ROWS
+    typical = _typical(sample.X) if free else None
+    return scale, ColumnSummaries(**fields, n_rows=n_rows, typical=typical, free_of_rows=free)
+
+
+def _range(X: Rows) -> Array:
+    """Estimates of each column's least and greatest value, from the rows at either end."""
+    n, ends = X.shape[0], []
+    # Tails that overlap would give away a row by their difference, so few rows are one tail.
+    size = GROUP_ROWS if n >= 2 * GROUP_ROWS else n
+    for sign, ranks in (-1, np.arange(size)), (1, np.arange(n - size, n)):
+        tail = dense(_sparse.order_statistics(X, ranks) if is_sparse(X) else np.sort(X.T)[:, ranks])
+        above = tail - tail[:, :1]  # ties are exactly 0
+        unit = np.maximum(above[:, -1], 1e-300)
+        reach = _TAIL_REACH * (above / unit[:, np.newaxis]).std(axis=1) * unit
+        ends.append(tail[:, 0] + above.mean(axis=1) + sign * reach)
+    return np.array(ends)
+
+
+def _typical(X: Rows) -> Rows:
+    """Means of neighbouring values, close in rank in the tails, where values lie far apart."""
+    n = X.shape[0]
+    half = n // (2 * GROUP_ROWS)
+    low = GROUP_ROWS * (np.unique(np.geomspace(1, max(half, 1), _TYPICAL_RANKS).astype(int)) - 1)
+    return ranked_means(X, np.r_[low, n - GROUP_ROWS - low[::-1]] if half else low, GROUP_ROWS)
+
+
 def _by_group(block: Columns, centered: Array, group: Array, weights: Array) -> tuple[Array, Array]:
-    """The means and deviations of the groups that are large enough, or else of the largest."""
-    sizes = np.bincount(group)
-    large = sizes >= min(FEWEST_ROWS, sizes.max())
+    """The means and deviations of the groups that are large enough, or else of all the rows."""
+    large = np.bincount(group) >= GROUP_ROWS
+    if not large.any():
+        group, large = np.zeros_like(group), np.ones(1, bool)
     means, squares = (block.means(v, group, weights) for v in (centered, centered**2))
     return means[large], np.sqrt(np.maximum(squares - means**2, 0))[large]
 
 
 def _summarize(block: Columns, sample: Training) -> dict[str, Array]:
-    """Each column's scale, and the arrays of `ColumnSummaries`."""
+    """Each column's scale, and the moments of `ColumnSummaries`."""
     shares = sample.masses / sample.masses.sum()
     lowest, highest = block.lowest, block.highest
     # In units of the range, a constant column is exactly 0 and no power overflows.
@@ -75,18 +112,13 @@ def _summarize(block: Columns, sample: Training) -> dict[str, Array]:
     deviation = np.sqrt(variance) * unit
     means, deviations = _by_group(block, centered, sample.domains, shares)
     cells, cell = Cells.of(sample.labels, sample.domains)
-    of_cells = (
-        _by_group(block, centered, cell, shares)[1]
-        if cells.count.max() >= FEWEST_ROWS
-        else deviations
-    )
+    classes = cell if cells.count.max() >= GROUP_ROWS else sample.labels
+    of_cells = _by_group(block, centered, classes, shares)[1]
     return {
         "scale": deviation / np.sqrt(varying),
         "mean": lowest + mean * unit,
         "deviation": deviation,
         "kurtosis": block.mean(squares**2, shares) / np.maximum(variance, 1e-100) ** 2,
-        "lowest": lowest,
-        "highest": highest,
         "farthest": np.abs(means).max(axis=0) * unit,
         "narrowest": deviations.min(axis=0) * unit,
         "widest": deviations.max(axis=0) * unit,

@@ -16,6 +16,7 @@ from ..._checks import (
     is_continuous,
     warn,
 )
+from ..._engine.data.averages import GROUP_ROWS
 from ..._model.batch import ScaleBatch, column_moments
 from ..._model.model import Model
 from ..._rows import dense, members_of, precision
@@ -99,11 +100,13 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
     domains_ : ndarray of shape (n_domains,)
         The ids seen in `fit`, sorted.
     means_ : ndarray of shape (n_domains, d)
-        What was subtracted from each of them.
+        What was subtracted from each of them. Under 10 rows, this and `scales_` are NaN.
     scales_ : ndarray of shape (n_domains, d)
         What each was divided by; ones without `with_scale`.
     typical_scale_ : ndarray of shape (d,)
         The root mean square of the domains' scales. It stands in where a column is constant.
+    n_samples_seen_ : int
+        The number of training rows.
 
     Examples
     --------
@@ -151,10 +154,10 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         self, X: Any, y: Any = None, groups: Any = None, *, sample_domain: Any = None
     ) -> Array:
         """Fit, and scale each domain by its class-balanced statistics. See `fit`."""
-        X, domains = self._fit(X, y, groups, sample_domain)
+        X, domains, means, scales = self._fit(X, y, groups, sample_domain)
         out = np.empty(X.shape, precision(X))
         for domain, (rows, block) in enumerate(_blocks(X, domains)):
-            out[rows] = (block - self.means_[domain]) / self.scales_[domain]
+            out[rows] = (block - means[domain]) / scales[domain]
         return out
 
     def transform(self, X: Any, groups: Any = None, sample_domain: Any = None) -> Array:
@@ -205,8 +208,10 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         check_is_fitted(self)
         return describe_inputs(self, Model(0, (self._step,)))
 
-    def _fit(self, X: Any, y: Any, groups: Any, sample_domain: Any) -> tuple[Rows, Array]:
-        """Return the validated rows and their domains' codes."""
+    def _fit(
+        self, X: Any, y: Any, groups: Any, sample_domain: Any
+    ) -> tuple[Rows, Array, Array, Array]:
+        """Return the validated rows, their domains' codes, and every domain's means and scales."""
         with all_or_nothing(self):
             check_choice("with_scale", self.with_scale, (False, True))
             check_choice("balanced", self.balanced, (False, True))
@@ -215,12 +220,12 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
             ids, is_target = read_ids(self, X.shape[0], groups, sample_domain)
             name = "groups" if sample_domain is None else "sample_domain"
             self.domains_, domains = encode(ids, name)
-            self.means_, variances = _plain_moments(X, domains)
+            means, variances = _plain_moments(X, domains)
             kept = slice(None) if is_target is None else np.flatnonzero(~is_target)
             if (labels := self._read_labels(y, X.shape[0], kept)) is not None:
                 sources, codes = np.unique(domains[kept], return_inverse=True)
                 warn_if_confounded(labels, codes)
-                self.means_[sources], variances[sources] = _balanced_moments(X[kept], codes, labels)
+                means[sources], variances[sources] = _balanced_moments(X[kept], codes, labels)
 
             small = np.bincount(domains) < self.min_rows
             if len(small) > 1 and small[domains].mean() > 0.5:
@@ -234,8 +239,12 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
                 variances[small] = 0
             typical = variances.sum(axis=0) / np.maximum(np.count_nonzero(variances, axis=0), 1)
             self.typical_scale_ = np.where((typical > 0) & self.with_scale, np.sqrt(typical), 1.0)
-            self.scales_ = self._step.divisor(variances)
-        return X, domains
+            scales = self._step.divisor(variances)
+            # The mean of a few rows would describe them.
+            few = (np.bincount(domains) < GROUP_ROWS)[:, np.newaxis]
+            self.means_, self.scales_ = np.where(few, np.nan, means), np.where(few, np.nan, scales)
+            self.n_samples_seen_ = X.shape[0]
+        return X, domains, means, scales
 
     def _read_labels(self, y: Any, n_rows: int, kept: Array | slice) -> Array | None:
         """The class codes of the labelled rows, or None if there are none to balance."""

@@ -18,6 +18,7 @@ from ..._rows import column_blocks, dense, is_sparse
 from ..._text import LARGEST_NUMBER, NameIndex, position_names
 from ..._typing import Array, Rows
 from ..conventions import all_or_nothing
+from . import disclosure
 from .frame_columns import Categories
 from .table_encoder import TableEncoder
 
@@ -29,6 +30,21 @@ def _of_columns(step: Any, columns: Array) -> Step:
     values = {field.name: getattr(step, field.name) for field in fields(step)}
     own: Step = replace(step, **{name: v[columns] for name, v in values.items() if np.ndim(v)})
     return own
+
+
+def _describable(X: Any) -> Array:
+    """As `disclosure.describable`, for a CSC array."""
+    n, stored = X.shape[0], np.diff(X.indptr)
+    if disclosure.least_rows(n) == 1:
+        return np.ones(X.shape[1], bool)
+    nonzero, gaps = (
+        np.diff(np.r_[0, np.cumsum(marked)][X.indptr])
+        for marked in (np.abs(X.data) > 0, np.isnan(X.data))
+    )
+    found = (nonzero >= disclosure.FEWEST_DIFFERING) & (n - gaps >= disclosure.least_rows(n))
+    if len(full := np.flatnonzero(2 * stored >= n)):  # the others are mostly 0
+        found[full] = np.concatenate(list(map(disclosure.describable, column_blocks(X[:, full]))))
+    return np.asarray(found)
 
 
 def _read(X: Any) -> tuple[Rows, list[str] | None]:
@@ -109,17 +125,15 @@ class GeneEncoder(TableEncoder):
             NameIndex(names).columns(names, "X")
         X = sparse.csc_array(X)
         lowest, highest = min_max_axis(X, 0, ignore_nan=True)
-        if not (varies := highest > lowest).any():
-            raise ValueError(f"No column varies in the {X.shape[0]} sample(s) for training.")
         with all_or_nothing(self):
             self.n_features_in_, self.columns_ = len(names), names
             if given:
                 self.feature_names_in_ = np.array(names, object)
-            self.numeric_, self.unused_ = (
-                np.array(names, object)[mask].tolist() for mask in (varies, ~varies)
-            )
-            self.n_rare_, self.categories_ = {}, {}
-            self._fit_sparse(X[:, np.flatnonzero(varies)])
+            self.n_samples_seen_, self.withheld_ = X.shape[0], {}
+            self.n_rare_, self.rare_share_, self.categories_ = {}, {}, {}
+            kept = self._keep_numbers(names, highest > lowest, _describable(X))
+            self._find_unused()
+            self._fit_sparse(X[:, np.flatnonzero(kept)])
         return self
 
     def _fit_sparse(self, X: Any) -> None:
@@ -132,7 +146,7 @@ class GeneEncoder(TableEncoder):
         self.n_missing_ = {self.numeric_[j]: int(n_gaps[j]) for j in np.flatnonzero(n_gaps)}
         self.fill_ = np.zeros(d)
         if len(full := np.flatnonzero(2 * stored >= n)):  # the others are mostly 0
-            medians = [np.nanmedian(block, axis=0) for block in column_blocks(X[:, full])]
+            medians = [disclosure.middles(block) for block in column_blocks(X[:, full])]
             self.fill_[full] = np.concatenate(medians)
         X.data[gaps] = self.fill_[columns]
         self.mean_, self.scale_ = np.zeros(d), np.ones(d)

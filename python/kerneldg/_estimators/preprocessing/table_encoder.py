@@ -1,7 +1,7 @@
 """From a table of numbers, text and gaps to rows of floats."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from ..._text import (
 from ..._typing import Array
 from ..conventions import all_or_nothing
 from ..front import describe_inputs
+from . import disclosure
 from .frame_columns import (
     Categories,
     as_frame,
@@ -37,6 +38,14 @@ from .frame_columns import (
 # The least spread assumed of a column that is not scaled, so that 99 is not far from 0.
 _UNSCALED_SPREAD = 50
 _MEDIAN_CELLS = 1_000_000
+# A batch may have this much more of its rows in unknown categories than were in rare ones.
+_MORE_UNKNOWN = 0.2
+
+
+def _by_blocks(function: Callable[[Array], Array], values: Array) -> Array:
+    """In blocks, since sorting copies its input, and a call for each column is slow."""
+    blocks = np.array_split(values, 1 + values.size // _MEDIAN_CELLS, axis=1)
+    return np.concatenate([function(block) for block in blocks])
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -46,6 +55,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     damped. A column of text, booleans or pandas categories becomes one 0/1 feature for each
     category; a missing, rare or new category is 0 in all of them. A column that does not vary in
     the training rows is left out. The numbers come first in the output.
+
+    Nothing that is kept describes one person. A median that under 10 rows share gives way to the
+    mean of the middle 10 or 11 values, and a category of under 10 rows is rare. Also left out are
+    categories that identify people or records, and a column of under 10 numbers, or in which under
+    3 differ from the rest. A table of under 10 rows is exempt, and counts as training data.
 
     `transform` finds the columns of a pandas, polars or Arrow table by name, in any order or letter
     case, and ignores the others. A boolean, number or date is one category however it is spelled.
@@ -82,8 +96,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The other columns that are used, each with its categories in sorted order.
     n_missing_, n_rare_ : dict of str to int
         For columns that had any: the missing training cells, and the categories not kept.
+    rare_share_ : dict of str to float
+        For the columns of `n_rare_`: the share of the training rows in those categories.
     unused_ : list of str
-        The columns that were empty or constant.
+        The columns that are left out.
+    withheld_ : dict of str to str
+        Those of them that do vary, each with the reason.
+    n_samples_seen_ : int
+        The number of training rows.
 
     Examples
     --------
@@ -143,6 +163,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.n_features_in_, self.columns_ = len(names), names
             if given:
                 self.feature_names_in_ = np.array(names, object)
+            self.n_samples_seen_ = len(frame)
+            self.withheld_: dict[str, str] = {}
+            self.rare_share_: dict[str, float] = {}
             self.n_missing_: dict[str, int] = {}
             self.n_rare_: dict[str, int] = {}
             self.categories_: dict[str, list[str]] = {}
@@ -150,24 +173,43 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self._fit_numbers(numbers_of(frame, numeric, numeric_names), numeric_names)
             for j in sorted(set(range(len(names))) - set(numeric)):
                 self._fit_categories(frame.iloc[:, j], names[j], chosen=j in forced)
-            used = {*self.numeric_, *self.categories_}
-            if not used:
-                raise ValueError(f"No column varies in the {len(frame)} sample(s) for training.")
-            self.unused_ = [name for name in names if name not in used]
+            self._find_unused()
         return self
+
+    def _find_unused(self) -> None:
+        used = {*self.numeric_, *self.categories_}
+        self.unused_ = [name for name in self.columns_ if name not in used]
+        if not used and self.withheld_:
+            raise ValueError(" ".join(["No column is left to learn from.", *self._left_out()]))
+        if not used:
+            raise ValueError(
+                f"No column varies in the {self.n_samples_seen_} sample(s) for training."
+            )
+
+    def _left_out(self) -> list[str]:
+        by_reason: dict[str, list[str]] = {}
+        for name in self.unused_:
+            reason = getattr(self, "withheld_", {}).get(name, disclosure.CONSTANT)
+            by_reason.setdefault(reason, []).append(name)
+        return [f"Left out as {reason}: {listed(names)}." for reason, names in by_reason.items()]
+
+    def _keep_numbers(self, names: list[str], varies: Array, describable: Array) -> Array:
+        """Set `numeric_`, and return its mask."""
+        named = np.array(names, object)
+        self.withheld_ |= dict.fromkeys(named[varies & ~describable], disclosure.FEW_VALUES)
+        self.numeric_: list[str] = named[varies & describable].tolist()
+        return np.asarray(varies & describable)
 
     def _fit_numbers(self, values: Array, names: list[str]) -> None:
         varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-        values = values[:, varies]
-        self.numeric_ = [name for name, keep in zip(names, varies, strict=True) if keep]
+        describable = _by_blocks(disclosure.describable, values)
+        values = values[:, self._keep_numbers(names, varies, describable)]
         warn_of_gap_codes(values, self.numeric_)
         values = through(self._first_steps, values)
         gaps = np.isnan(values)
         counts = zip(self.numeric_, gaps.sum(axis=0).tolist(), strict=True)
         self.n_missing_ |= {name: count for name, count in counts if count}
-        # In blocks, since a median copies its input, and a call for each column is slow.
-        blocks = np.array_split(values, 1 + values.size // _MEDIAN_CELLS, axis=1)
-        self.fill_ = np.concatenate([np.nanmedian(block, axis=0) for block in blocks])
+        self.fill_ = _by_blocks(disclosure.middles, values)
         np.copyto(values, self.fill_, where=gaps)
         self.mean_, self.scale_ = np.zeros_like(self.fill_), np.ones_like(self.fill_)
         if self.with_scale:
@@ -184,12 +226,30 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             counts[spelling[text]] += count
         if len(counts) < 2:
             return
-        if missing := counts.pop("", 0):
-            self.n_missing_[name] = missing
+        missing, least = counts.pop("", 0), disclosure.least_rows(len(column))
+        if least > 1 and disclosure.is_identifier(name, counts, chosen=chosen):
+            self.withheld_[name] = disclosure.IDENTIFIER
+            return
         ranked = sorted(counts, key=lambda text: (-counts[text], text))
-        self.categories_[name] = sorted(ranked[: self.max_categories])
-        if len(ranked) > self.max_categories:
-            self.n_rare_[name] = len(ranked) - int(self.max_categories)
+        kept = [text for text in ranked[: self.max_categories] if counts[text] >= least]
+        if not kept:
+            self.withheld_[name] = disclosure.FEW_ROWS
+            return
+        self.categories_[name] = sorted(kept)
+        if missing:
+            self.n_missing_[name] = missing
+        if rare := ranked[len(kept) :]:
+            self.n_rare_[name] = len(rare)
+            self.rare_share_[name] = sum(counts[text] for text in rare) / len(column)
+
+    def usual_unknown(self, name: str) -> float:
+        """The share of a batch's rows that may have a category which this column does not know.
+
+        :meta private:
+        """
+        if name not in self.n_rare_:
+            return 0.0
+        return float(getattr(self, "rare_share_", {}).get(name, 1) + _MORE_UNKNOWN)
 
     def transform(self, X: Any) -> Array:
         """Encode rows, warning of categories that `fit` did not see.
@@ -212,13 +272,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         codes = np.empty((len(values), len(categories)), np.int32)
         for j, (name, cells) in enumerate(zip(self.categories_, categories, strict=True)):
             codes[:, j] = cells.codes[cells.rows]
-            new = [
-                text for text, at in zip(cells.texts, cells.codes, strict=True) if text and at < 0
-            ]
-            if new and name not in self.n_rare_:
+            unknown = (cells.codes < 0) & (np.array(cells.texts, object) != "")
+            if unknown[cells.rows].mean() > self.usual_unknown(name):
+                new = listed([cells.texts[i] for i in np.flatnonzero(unknown)])
+                rare = ", or too rare there," if name in self.n_rare_ else ""
                 warn(
-                    f"Column {name!r} has {listed(new)}, not seen in training and so read as "
-                    "missing."
+                    f"Column {name!r} has {new}, not seen in training{rare} and so read as missing."
                 )
         return self._table.encode(values, codes)
 
@@ -318,9 +377,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             lines.append(f"Encoded as categories, in {features}: {listed(self.categories_, 20)}.")
         if blank := [n for n in self.categories_ if n in self.n_missing_ or n in self.n_rare_]:
             lines.append(f"Missing or rare categories are 0 in every feature of {listed(blank)}.")
-        if self.unused_:
-            lines.append(f"Left out as empty or constant: {listed(self.unused_)}.")
-        return lines
+        return lines + self._left_out()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -82,6 +82,8 @@ COLUMN_SUMMARIES = _part(
     widest=floats("d"),
     narrowest_class=floats("d"),
     n_rows=INTEGER,
+    typical=Maybe(AnyRows("dk")),
+    free_of_rows=Maybe(BOOLEAN),
 )
 SEEN = _part(
     "seen", Seen, held_out=HELD_OUT, neighbors=Maybe(NEIGHBORS), columns=Maybe(COLUMN_SUMMARIES)
@@ -112,8 +114,8 @@ STEP.add("impute", Impute, fill=floats("d"))
 STEP.add("scale", Scale, center=floats("d"), scale=floats("d"))
 STEP.add("arcsinh", Arcsinh, cofactor=floats("d"))
 STEP.add("damp", Damp, limit=NUMBER)
-STEP.add("quantiles", Quantiles, knots=floats("dk"))
-STEP.add("sparse_quantiles", SparseQuantiles, knots=AnyRows("dk"))
+STEP.add("quantiles", Quantiles, knots=floats("dk"), free_of_rows=Maybe(BOOLEAN))
+STEP.add("sparse_quantiles", SparseQuantiles, knots=AnyRows("dk"), free_of_rows=Maybe(BOOLEAN))
 STEP.add(
     "table",
     Table,
