@@ -30,8 +30,16 @@ def damp(z):
     return np.where(abs(z) > 2, np.sign(z) * (2 + np.log(np.maximum(abs(z) - 1, 1))), z)
 
 
+def middle(values):
+    """The mean of the middle 10 or 11 values, or a median that 10 share."""
+    if np.sum(values == np.median(values)) >= 10:
+        return np.median(values)
+    cut = (len(values) - 10) // 2
+    return np.sort(values)[cut : len(values) - cut].mean()
+
+
 def preparation():
-    steps = SimpleImputer(strategy="median"), StandardScaler(), FunctionTransformer(damp)
+    steps = SimpleImputer(strategy=middle), StandardScaler(), FunctionTransformer(damp)
     return make_pipeline(*steps)
 
 

@@ -10,7 +10,7 @@ from helpers import sites
 from kerneldg import _native
 from kerneldg._engine import fit, specification
 from kerneldg._engine.data.training import Training
-from kerneldg._ensemble import auto, members
+from kerneldg._ensemble import auto, knots, members
 from kerneldg._ensemble.weighing import Weighing
 from kerneldg._native import Kernel
 

@@ -66,7 +66,8 @@ def test_fits_match_dense_ones_and_are_saved_small(name, tmp_path):
     if name in ("calibrated", "auto"):
         assert_allclose(model.novelty(sparse.csr_array(NEW)), expected.novelty(NEW), rtol=1e-5)
         for field, values in vars(expected.model_.seen.columns).items():
-            assert_allclose(getattr(model.model_.seen.columns, field), values, 1e-7, 1e-7)
+            own = getattr(model.model_.seen.columns, field)
+            assert_allclose(own.toarray() if sparse.issparse(own) else own, values, 1e-7, 1e-7)
     if name == "landmarks":
         assert_array_equal(model.landmarks_, expected.landmarks_, strict=True)
         assert_allclose(model.predictor().transform(NEW), expected.transform(NEW), atol=1e-7)

@@ -149,7 +149,7 @@ def notes_on(column: UserColumn, varied: bool) -> list[str]:
 
 
 def unread_notes(encoder: TableEncoder, X: Any) -> list[str]:
-    """On columns that were empty or constant in the sources. Those may have had the same fault."""
+    """On columns that the encoder left out. The sources may have had the same fault."""
     frame, notes = as_pandas(X), []
     index = NameIndex(column_names(frame) or ())
     for name in encoder.unused_:

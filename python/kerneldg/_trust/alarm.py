@@ -62,7 +62,7 @@ def _among_no_values(rows: Array, sources: ColumnSummaries) -> Array:
     """An offset to a count or a long-tailed column stays in its range, but falls between values."""
     found = np.abs(rows.mean(axis=0) - sources.mean) > sources.deviation + sources.farthest
     if sources.typical is None:
-        return np.zeros_like(found)
+        return np.zeros(len(found), bool)
     for j in np.flatnonzero(found):
         known = np.r_[-np.inf, dense(sources.typical[j : j + 1])[0], np.inf]
         above = np.searchsorted(known, rows[:, j])

@@ -82,4 +82,4 @@ def middles(values: Array) -> Array:
     median = middle[GROUP_ROWS // 2]
     shared = np.count_nonzero(values == median, axis=0) >= GROUP_ROWS
     shared &= (present % 2 == 1) | (middle[GROUP_ROWS // 2 - 1] == median)
-    return np.where(shared, median, middle.mean(axis=0, where=places < size))
+    return np.asarray(np.where(shared, median, middle.mean(axis=0, where=places < size)))
