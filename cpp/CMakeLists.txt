@@ -21,6 +21,7 @@ endfunction()
 add_library(kerneldg_core STATIC
   src/kernels/centering.cpp
   src/kernels/gram.cpp
+  src/kernels/groups.cpp
   src/kernels/median.cpp
   src/kernels/moments.cpp
   src/kernels/nearest.cpp

@@ -147,6 +147,14 @@ void bind_matrices(py::module_& module) {
 }
 
 void bind_moments(py::module_& module) {
+  module.def("group_rows", [](Array X, const std::vector<double>& shares, Index least, Array of_row,
+                              Array of_landmark) {
+    const auto x = input<double>(X);
+    const Groups groups{output<Index>(of_row, x.rows, {X}),
+                        output<Index>(of_landmark, of_landmark.size(), {X, of_row}),
+                        of_landmark.size()};
+    without_gil(1, [&](const Run& run) { group_rows(x, shares, least, groups, run); });
+  });
   module.def("add_moments", [](const Kernel& kernel, Array X, Array Y, Array shift, Array extra,
                                Array cells, Array second, Array sums, Array mix, int threads,
                                const std::optional<py::array>& weights) {

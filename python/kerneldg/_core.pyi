@@ -49,6 +49,9 @@ def scatter_matrices(
     threads: int,
     /,
 ) -> None: ...
+def group_rows(
+    X: _Array, shares: list[float], least: int, of_row: _Array, of_landmark: _Array, /
+) -> None: ...
 def add_moments(
     kernel: Kernel,
     X: _Array,

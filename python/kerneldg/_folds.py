@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from ._engine.data.cells import UNLABELLED
+from ._engine.data.sampling import ranked_by_content
 from ._engine.data.training import Training
 from ._rows import members_of, row_slices, rows_differ
 from ._typing import Array
@@ -28,28 +29,40 @@ def _row_sums(training: Training) -> Array:
     return np.concatenate([np.asarray(part).ravel() for part in sums])
 
 
-def _ranked_by_content(training: Training) -> Array:
+def _ranked_by_content(training: Training, marks: Array) -> Array:
     """Domain codes that do not depend on the domains' names, and so neither do the folds."""
     domains = training.domains
-    sums = np.bincount(domains, _row_sums(training))
+    sums = np.bincount(domains, marks)
     return np.asarray(np.argsort(np.lexsort((sums, np.bincount(domains))))[domains])
 
 
-def domain_splits(training: Training, count: int) -> list[tuple[Array, Array]]:
-    """Up to `count` folds of whole domains; none if only one domain has labels."""
+def domain_splits(
+    training: Training, count: int, marks: Array | None = None
+) -> list[tuple[Array, Array]]:
+    """Up to `count` folds of whole domains; none if only one domain has labels.
+
+    `marks` are numbers that follow from each row's content, by default its sum. They settle ties.
+    """
     rows = np.flatnonzero(training.labels != UNLABELLED)
-    groups = _ranked_by_content(training)[rows]
+    groups = _ranked_by_content(training, _row_sums(training) if marks is None else marks)[rows]
     if (n_domains := len(np.unique(groups))) < 2:
         return []
     splits = GroupKFold(min(count, n_domains)).split(rows, groups=groups)
     return [(rows[a], rows[b]) for a, b in splits]
 
 
-def row_splits(training: Training, count: int) -> list[tuple[Array, Array]]:
+def row_splits(
+    training: Training, count: int, marks: Array | None = None
+) -> list[tuple[Array, Array]]:
     """Each class is dealt out in turn, in an order that does not depend on the rows' own."""
     rows = np.flatnonzero(training.labels != UNLABELLED)
     count = min(count, len(rows))
-    dealt = np.argsort(np.lexsort((_row_sums(training)[rows], training.answers[rows]))) % count
+    answers = training.answers
+    if marks is None:
+        marks = _row_sums(training)
+    elif training.values is None:
+        answers = ranked_by_content(answers, marks)
+    dealt = np.argsort(np.lexsort((marks[rows], answers[rows]))) % count
     return [(rows[dealt != i], rows[dealt == i]) for i in range(count)]
 
 

@@ -296,6 +296,15 @@ def nearest_neighbors(X: Rows, Y: Rows, count: int, threads: int = 0) -> tuple[A
     return indices, np.sqrt(squared)
 
 
+def group_rows(
+    X: Array, strata: Array, shares: Array, least: int, count: int
+) -> tuple[Array, Array]:
+    """The group of each row and of each of `count` landmarks. A group has its mean's number."""
+    of_row, of_landmark = dense(strata, np.int64, copy=True), np.empty(count, np.int64)
+    _core.group_rows(dense(X), shares.tolist(), least, of_row, of_landmark)
+    return of_row, of_landmark
+
+
 def center_gram(K: Array, threads: int = 0) -> Array:
     """Centre the symmetric K in place, and return the row means that it had."""
     means = np.empty(len(K))

@@ -155,6 +155,19 @@ template <class T>
 void scatter_matrices(Matrix<const T> K, const Index* labels, const Index* domains, Scatter<T> out,
                       const Run& run = {});
 
+// A group is known by the number of the landmark that is its mean.
+struct Groups {
+  Index* of_row;       // n: on entry each row's stratum, and on return its group
+  Index* of_landmark;  // its own number, or that of the group of which it is a copy
+  Index landmarks;
+};
+
+// Cuts strata of rows into groups of at least `least`, from coarse to fine. The group with the
+// largest share is cut next, and its halves divide that share by the roots of their sizes. One that
+// is too small to cut gets a copy instead. `shares` has a value for each stratum.
+void group_rows(Matrix<const double> X, const std::vector<double>& shares, Index least,
+                Groups groups, const Run& run = {});
+
 // A row's W features: k - k[:P] mix' - shift, with k = k(x, Y), and then its extra columns.
 // Taking out what the first P values predict leaves small numbers, which float sums well.
 template <class T>

@@ -20,9 +20,7 @@ from .fold_fits import (
     FoldRows,
     FoldScores,
     fit_and_score,
-    fit_folds_together,
     make_fold,
-    score_fold,
 )
 from .held_out import KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
@@ -80,16 +78,10 @@ def _fit_all(
     progress: bool,
 ) -> dict[str, list[FoldScores]]:
     """Each method's folds. A fold keeps its model if it holds out a domain named in `keep`."""
-    together = {}
-    if preprocessor is None:
-        together = {name: fit_folds_together(one, design, deal) for name, one in methods.items()}
 
     def task_for(name: str, held_out: Array, fold: FoldRows) -> Any:
         wanted = not keep.get(name, set()).isdisjoint(held_out.tolist())
-        if (models := together.get(name)) is None:
-            return delayed(fit_and_score)(name, methods[name], fold, scorings, wanted)
-        model, fit_time = next(models)
-        return delayed(score_fold)(model, fold, scorings, fit_time, wanted)
+        return delayed(fit_and_score)(name, methods[name], fold, scorings, wanted)
 
     folds = ((held_out, make_fold(design, held_out, preprocessor)) for held_out in deal)
     tasks = (task_for(name, *fold) for fold in folds for name in methods)

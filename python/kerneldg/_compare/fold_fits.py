@@ -2,16 +2,15 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from .._checks import ShiftWarning
-from .._estimators.projection.base import KernelProjection
 from .._estimators.weights import weights_of
 from .._rows import is_sparse
 from .._selection.predictions import copy_of
@@ -57,37 +56,10 @@ def fit_and_score(
     fit_time = time.perf_counter() - start
     for scoring in scorings:
         scoring.check_responses(name, model)
-    return score_fold(model, fold, scorings, fit_time, keep)
-
-
-def score_fold(
-    model: Any, fold: FoldRows, scorings: Sequence[DomainScoring], fit_time: float, keep: bool
-) -> FoldScores:
     # A held-out domain's shift shows in its score.
     with warnings.catch_warnings(action="ignore", category=ShiftWarning):
         answers = [answer(scorings, model, *batch) for batch in fold.held_out]
     return FoldScores(answers, fit_time, FoldModel(fold.preprocessor, model) if keep else None)
-
-
-def fit_folds_together(
-    estimator: Any, design: Design, deal: list[Array]
-) -> Iterator[tuple[Any, float]] | None:
-    """Each fold's model and fit time from one pass, if this is a projection on landmarks."""
-    if not isinstance(estimator, KernelProjection) or not is_classifier(estimator):
-        return None
-    try:
-        estimator.specification()
-    except ValueError:
-        return None  # The ordinary fit raises it again, with the method's name.
-    trains = [design.training_rows(held_out) for held_out in deal]
-    fitted = estimator.fit_folds(design.X, design.y, design.ids, trains, design.weights)
-
-    def timed(models: Iterator[Any]) -> Iterator[tuple[Any, float]]:
-        for _ in trains:
-            start = time.perf_counter()
-            yield next(models), time.perf_counter() - start
-
-    return None if fitted is None else timed(fitted)
 
 
 def make_fold(design: Design, held_out: Array, preprocessor: Any) -> FoldRows:

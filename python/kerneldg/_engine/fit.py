@@ -1,6 +1,5 @@
-"""From a specification and training rows to a model."""
+"""From a specification and a solver to a model."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,22 +9,17 @@ from .._model.heads import NearestHead
 from .._model.model import Model
 from .._model.record import Head
 from .._native import Kernel
-from .._progress import progress_bar
 from .._typing import Array, Rows
 from .data.cells import UNLABELLED, Cells
-from .data.landmarks import Candidates
 from .data.moments import Stream
 from .data.names import Names
 from .data.training import Training
-from .data.weights import weigh_classes
 from .heads import gaussian_head, least_squares_head
-from .landmark_count import count_landmarks, sample_size
 from .linalg.threads import blas_threads
 from .problems.problem import Problem, Solution
 from .solvers.exact import ExactSolver, require_room_to_solve
 from .solvers.nystrom import LandmarkSolver
 from .solvers.paper import PaperSolver
-from .solvers.plan import LandmarkPlan
 from .specification import Specification
 
 
@@ -51,50 +45,8 @@ class Fit:
     state: Stream | Training | None  # what more rows can be added to
 
 
-def fit(spec: Specification, training: Training) -> Fit:
-    n, training = len(training.labels), weigh_classes(training, spec.class_weight)
-    with blas_threads(spec.threads, n):
-        settled, drawn = settle_landmarks(spec, training)
-        solver = _solver(settled, settled.plan(n), training, drawn)
-        return solve(spec, solver, training.names, training)
-
-
-def settle_landmarks(
-    spec: Specification, training: Training, drawn: Candidates | None = None, fits: int = 1
-) -> tuple[Specification, Candidates | None]:
-    """Replace "auto" by what suits these rows. Return the candidates too, if any were drawn.
-
-    The choice must be affordable `fits` times over.
-    """
-    plan = spec.plan(len(training.labels))
-    if not (plan and spec.follows_data and isinstance(plan.landmarks, int)):
-        return spec, None
-    trial = replace(spec, head="gaussian", center_batch=False)
-    drawn = drawn or Candidates.of(training, sample_size(training), spec.seed)
-    count = count_landmarks(
-        spec,
-        training,
-        drawn,
-        lambda on: solve(trial, on, training.names, None).model,
-        plan.landmarks,
-        fits,
-    )
-    if count is None:
-        return replace(spec, landmarks=None), None
-    return replace(spec, landmarks=count), drawn.pruned(count)
-
-
-def _solver(
-    spec: Specification,
-    plan: LandmarkPlan | None,
-    training: Training,
-    drawn: Candidates | None = None,
-    *,
-    shared: bool = False,
-) -> Solver:
-    if plan is not None:
-        with progress_bar(len(training.labels), "rows", spec.progress) as advance:
-            return plan.solver(training, advance, drawn)
+def exact_solver(spec: Specification, training: Training, *, shared: bool = False) -> Solver:
+    """For rows whose weights include those of their classes. `shared`: many problems will come."""
     if spec.method.literal_eps is not None:
         return PaperSolver(spec.kernel, training, spec.threads, spec.method.literal_eps)
     cells = Cells.of(training.labels, training.domains, training.weights)[0]
@@ -103,28 +55,6 @@ def _solver(
     return ExactSolver(
         spec.kernel, training, spec.threads, spec.solver, shared=shared, progress=spec.progress
     )
-
-
-def fold_solvers(
-    spec: Specification,
-    plan: LandmarkPlan | None,
-    data: Training,
-    trains: Sequence[Array],
-    *,
-    many: bool = False,
-) -> Iterator[tuple[Solver, Training]]:
-    """A solver for each set of training rows, with those rows. Landmark folds share one pass.
-
-    `many` says that each will solve many problems.
-    """
-    shared = None
-    # Balancing weights differ between folds. Shared ones would depend on held-out labels.
-    if plan is not None and spec.class_weight != "balanced":
-        shared = plan.fold_solvers(weigh_classes(data, spec.class_weight), trains)
-    for train in trains:
-        training = weigh_classes(data.subset(train, pairwise=spec.pairwise)[0], spec.class_weight)
-        quiet = replace(spec, progress=False)
-        yield next(shared) if shared else _solver(quiet, plan, training, shared=many), training
 
 
 def solve(spec: Specification, solver: Solver, names: Names, training: Training | None) -> Fit:
@@ -137,7 +67,9 @@ def solve(spec: Specification, solver: Solver, names: Names, training: Training 
 
 def _expansion(solver: Solver, solution: Solution) -> Expansion:
     space, vectors = solution.space, solution.vectors
-    return Expansion(solver.kernel, solver.rows, space.weights @ vectors, space.offset @ vectors)
+    free = isinstance(solver, LandmarkSolver) and bool(solver.features.free_of_rows)
+    weights, offset = space.weights @ vectors, space.offset @ vectors
+    return Expansion(solver.kernel, solver.rows, weights, offset, free)
 
 
 def make_head(

@@ -1,22 +1,19 @@
-"""Ridge regression for many penalties at once: on the columns, on a kernel, or on landmarks.
+"""Ridge regression for many penalties at once, on the columns or on landmarks.
 
-Each function predicts the target less its weighted mean, with a column for each penalty.
+Each function predicts the target less its weighted mean.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.linalg
 
-from .. import _native
 from .._model.features import Expansion
-from .._rows import dense
 from .._typing import Array
-from .data.kernel_spec import require_square_matrices
-from .data.moments import FeatureMap, Moments
+from .data.cells import group_sums
 from .data.training import Training
 from .linalg import lapack
-from .linalg.threads import blas_threads
+from .solvers.nystrom import LandmarkSolver, noise_of
 
 # A penalty so small that it needs more steps is regularised by stopping.
 _MOST_STEPS = 300
@@ -66,44 +63,28 @@ def linear_ridge(training: Training, shifts: Array, tolerance: float) -> tuple[A
     return weights, mean @ weights
 
 
-def kernel_ridge(
-    kernel: _native.Kernel, training: Training, shifts: Array, tolerance: float, threads: int
-) -> Expansion:
-    require_square_matrices(0.5, len(training.labels))
-    rows, masses = dense(training.X, copy=True), training.masses
-    product, roots, shares = (
-        kernel.stored_product(rows, threads),
-        np.sqrt(masses),
-        masses / masses.sum(),
-    )
+def landmark_ridge(solver: LandmarkSolver, shifts: Array, counts: Sequence[int] = ()) -> Expansion:
+    """Of a continuous target or, without one, of each class's indicator.
 
-    def times(v: Array) -> Array:
-        coef = roots * v
-        values = product((coef - shares * coef.sum())[:, np.newaxis])[:, 0]
-        return np.asarray(roots * (values - shares @ values))
-
-    with blas_threads(1):
-        solved = _shifted_solves(times, roots * _centered_target(training), shifts, tolerance)
-    weights = roots[:, np.newaxis] * solved
-    weights -= np.outer(shares, weights.sum(axis=0))
-    return Expansion(kernel, rows, weights, shares @ product(weights))
-
-
-def landmark_ridge(
-    kernel: _native.Kernel, landmarks: Array, training: Training, shifts: Array, threads: int
-) -> Expansion:
-    """From one pass over the rows."""
-    features, L = FeatureMap.of(kernel, landmarks, training.values, threads), len(landmarks)
-    moments = Moments.of(features, training, threads)
-    total, mass = moments.sums.sum(axis=0), moments.cells.total_mass
-    scatter = moments.second - np.outer(total, total / mass)
-    gram = kernel.matrix(landmarks, threads=threads)
-    floor = (
-        2 * np.finfo(float).eps * np.trace(moments.second[:L, :L]) + moments.rounding
-    ) * np.eye(L)
-    # The target is the last feature.
-    solved = [
-        lapack.solve_positive(scatter[:L, :L] + s * gram + floor, scatter[:L, -1:]) for s in shifts
-    ]
-    weights = np.hstack(solved)
-    return Expansion(kernel, landmarks, weights, (features.shift + total[:L] / mass) @ weights)
+    The columns run over the shifts, then over `counts` of leading landmarks, by default all, and
+    then over the targets. One factor serves every count.
+    """
+    features, moments, L = solver.features, solver.moments, len(solver.gram)
+    cells, sums = moments.cells.labelled, moments.sums[moments.cells.is_labelled]
+    mean = sums.sum(axis=0) / cells.total_mass
+    scatter = moments.second - cells.total_mass * np.outer(mean, mean)
+    right = scatter[:L, -1:]
+    if features.response is None:
+        right = (
+            group_sums(sums, cells.label, cells.n_classes) - np.outer(cells.class_mass, mean)
+        ).T
+    scatter = scatter[:L, :L] + noise_of(moments, L) * np.eye(L)
+    columns = []
+    for shift in shifts:
+        factor = lapack.positive_factor(scatter + shift * solver.gram)
+        for count in counts or [L]:
+            columns.append(np.zeros(right.shape))
+            columns[-1][:count] = lapack.cholesky_solve(factor[:count, :count], right[:count])
+    weights = np.hstack(columns)
+    offset = (features.shift + mean[:L]) @ weights
+    return Expansion(solver.kernel, solver.rows, weights, offset, features.free_of_rows)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
+from .._model.seen import GROUP_ROWS
 from .._rows import fingerprint
 from .._typing import Rows, Target
 from .data.cells import Cells
@@ -11,12 +12,6 @@ from .data.kernel_spec import KernelSpec
 from .data.weights import ClassWeight
 from .problems.method import Method
 from .problems.problem import Problem
-from .solvers.plan import LandmarkPlan
-
-# n_landmarks="auto" is exact up to this many rows, which take seconds. Above that it takes this
-# many landmarks where it cannot follow the data: without a target, in a stream, and in a search.
-EXACT_UP_TO = 12_000
-DEFAULT_LANDMARKS = 1000
 
 # Where the numerator has full rank, n_components=None keeps this many, or c - 1 if that is more.
 DEFAULT_COMPONENTS = 10
@@ -49,11 +44,6 @@ class Specification:
         return self.pairwise or self.method.literal_eps is not None
 
     @property
-    def follows_data(self) -> bool:
-        """Whether a fit on many rows chooses its number of landmarks by a held-out loss."""
-        return isinstance(self.landmarks, str) and self.target is not None
-
-    @property
     def can_stream(self) -> bool:
         """Whether moments are enough, so that rows can be added a chunk at a time."""
         return not (self.exact_only or self.landmarks is None or self.head == "1nn")
@@ -67,14 +57,11 @@ class Specification:
         weights = named if isinstance(named, str | None) else tuple(named.items())
         return self.kernel, landmarks, self.seed, self.method.literal_eps, weights, self.solver
 
-    def plan(self, n_rows: float) -> LandmarkPlan | None:
-        """How to draw landmarks for this many rows, or None to fit exactly."""
-        landmarks = self.landmarks
-        if isinstance(landmarks, str):
-            landmarks = None if self.exact_only or n_rows <= EXACT_UP_TO else DEFAULT_LANDMARKS
-        if landmarks is None:
-            return None
-        return LandmarkPlan(self.kernel, landmarks, self.seed, self.threads)
+    def is_exact(self, n_rows: int) -> bool:
+        """Whether every row is a basis row. Too few rows have no averages."""
+        if self.exact_only or self.landmarks is None:
+            return True
+        return n_rows < GROUP_ROWS and isinstance(self.landmarks, str | int)
 
     def components(self, problem: Problem, cells: Cells) -> float | None:
         """A count, a share of the eigenvalues' sum, or None for all."""

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import gammaln
 
-from .._engine.data.cells import Cells
 from .._engine.data.training import Training
 from .._engine.linalg.threads import blas_threads
 from .._engine.temperature import inverse_temperature
@@ -30,6 +29,7 @@ from .._selection.tasks import run_tasks, threads_per_task
 from .._trust.holding_out import Trial
 from .._typing import Array
 from .aligned import fit_aligned
+from .bases import Bases
 from .gating import Gate, Option, Trials, misleading
 from .weighing import Weighing
 
@@ -60,26 +60,26 @@ def _in_every_fold(*refinements: Refinement) -> list[Option]:
 
 @dataclass(frozen=True, eq=False)
 class Adapting:
-    trial: Trial
+    bases: Bases
     alone: Array  # the held-out rows' probabilities, each on its own
-    weighted: Callable[[Training], Training]  # by class too
-    sources: Training  # what the model's own aligned members learn from
     same_shares: bool  # whether the user promises that
-    seed: int
-    threads: int
+
+    @property
+    def trial(self) -> Trial:
+        return self.bases.grouping.trial
 
     @cached_property
     def _held_out(self) -> Training:
-        return self.weighted(self.trial.data).take(self.trial.rows)
+        return self.bases.rows.take(self.trial.rows)
 
     @cached_property
     def _table(self) -> Array:
-        return Cells.of(self.sources.labels, self.sources.domains)[0].table
+        return self.bases.grouping.sample.census.cells.table
 
     @cached_property
     def _trials(self) -> list[Trials]:
         """Whole domains, and then each misleading kind."""
-        rng, start = np.random.default_rng(self.seed), 0
+        rng, start = np.random.default_rng(self.bases.grouping.seed), 0
         kinds: dict[str, list[tuple[Batch, int, Array, Array]]] = defaultdict(list)
         for number, fold in enumerate(self.trial.folds):
             for test in fold.tests:
@@ -97,21 +97,24 @@ class Adapting:
     def _aligned_heads(self) -> Callable[[int], Head]:
         """For each fold, and on demand for the model itself."""
         data, folds, whole = self.trial.data, self.trial.folds, self._trials[0]
-        each = threads_per_task(self.threads, len(data.labels), len(folds))
-
-        def fit(rows: Training) -> list[Chain]:
-            return fit_aligned(self.weighted(rows), self.seed, each)
-
-        members = run_tasks(
-            fit, [data.take(fold.train) for fold in folds], self.threads, len(data.labels)
-        )
+        threads = self.bases.threads
+        each = threads_per_task(threads, len(data.labels), len(folds))
+        fit = partial(fit_aligned, self.bases, threads=each)
+        members = run_tasks(fit, [fold.train for fold in folds], threads, len(data.labels))
         scores = [
-            np.array([member.scores(batch.X, self.threads) for member in members[fold]])
+            np.array([member.scores(batch.X, threads) for member in members[fold]])
             for batch, fold in zip(whole.batches, whole.folds, strict=True)
         ]
         weighing = Weighing.fit(np.hstack(scores), self._held_out.labels, self._held_out.masses)
-        heads = [weighing.head(own) for own in members]
-        return lambda fold: weighing.head(fit(self.sources)) if fold == _FINAL else heads[fold]
+
+        def head(own: list[Chain]) -> Head:
+            kept = np.flatnonzero(weighing.weights).tolist()
+            return weighing.head({i: own[i] for i in kept}, kept[0])
+
+        heads = list(map(head, members))
+        return lambda fold: (
+            head(fit(np.arange(len(data.labels)))) if fold == _FINAL else heads[fold]
+        )
 
     def _stages(self) -> list[list[Option]]:
         shares, rows = (
@@ -174,7 +177,8 @@ class Adapting:
         )
         scores[refined] *= factor
         values = softmax(scores)[np.arange(len(labels)), labels]
-        order = np.flatnonzero(known)[np.argsort(values[known], kind="stable")]
-        rows = self.trial.data.take(self.trial.rows[places[order]])
-        weights = weights[order] * rows.masses
-        return factor, HeldOut.of(values[order], weights, rows.domains, True)
+        # A row counts once, in one of its batches at random, so that each bin has ten rows.
+        lots = np.random.default_rng(self.bases.grouping.seed).exponential(1 / weights)
+        order = np.lexsort((lots, places))
+        chosen = order[np.unique(places[order], return_index=True)[1]]
+        return factor, self.trial.record(values[chosen])

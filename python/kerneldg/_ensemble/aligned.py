@@ -4,22 +4,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import _native
 from .._engine.data.cells import group_means
+from .._engine.data.kernel_spec import KernelSpec
+from .._engine.data.moments import FeatureMap, Moments
 from .._engine.data.training import Training
+from .._engine.solvers.nystrom import LandmarkSolver
+from .._estimators.projection.mda import ALPHA_PER_ROW
 from .._model.batch import AlignBatch
 from .._model.combinations import Chain
 from .._model.heads import LinearHead
-from .._rows import dense
+from .._rows import dense, members_of, rows_differ
+from .._trust.landmarks import MEDIAN_ROWS
 from .._typing import Array
-from . import members
-from .members import Recipe
+from .bases import Bases
+from .members import fit_mda
 
-_RECIPES = Recipe("RBF", "rbf", 1.2), Recipe("Laplacian", "laplacian")
+_KERNELS = KernelSpec("rbf", scale=1.2), KernelSpec("laplacian")
 # Of a column's whole variance. Without it, one that barely varies in a batch would be blown up.
 _VARIANCE_FLOOR = 0.1
 _ROUNDS = 3
-_EXACT_ROWS, _MEDIAN_ROWS = 4000, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,25 +68,30 @@ def _over_all_classes(member: Chain, seen: Array, n_classes: int) -> Chain:
     return replace(member, head=LinearHead(weights, bias))
 
 
-def fit_aligned(training: Training, seed: int, threads: int) -> list[Chain]:
-    """MDA with two kernels, on domains that are moved, and on domains that are stretched too."""
-    n, n_classes = len(training.labels), len(training.names.classes)
-    training, seen = training.subset(np.arange(n), pairwise=False)
-    training = replace(training, X=dense(training.X[:]))
-    classes, chains = _Classes.of(training), []
-    order = np.argsort(training.domains, kind="stable")
+def fit_aligned(bases: Bases, train: Array, threads: int) -> list[Chain]:
+    """MDA with two kernels, on domains that are moved, and on domains that are stretched too.
+
+    It learns from the sample's rows `train`. The landmarks move with their groups' rows.
+    """
+    averages, n_classes = bases.grouping.averages, len(bases.rows.names.classes)
+    training, seen = bases.rows.subset(train, pairwise=False)
+    training = replace(training.with_mean_weight_one(), X=dense(training.X[:]))
+    classes, chains, landmarks = _Classes.of(training), [], None
     for stretch in False, True:
         X = np.empty(training.X.shape)
         # A source's labels are known, so it is aligned for its own class shares.
-        for rows in np.split(order, np.cumsum(np.bincount(training.domains))[:-1]):
+        for rows in members_of(training.domains):
             X[rows] = classes.step(training.labels[rows], stretch)(training.X[rows])
+        if landmarks is None:
+            landmarks = averages.without(train, X - training.X)[1]
         aligned, step = replace(training, X=X), classes.step(training.labels, stretch)
-        some = X if n <= _EXACT_ROWS else X[:: n // _MEDIAN_ROWS]
-        for recipe in _RECIPES:
-            width = recipe.bandwidth_scale * _native.median_bandwidth(some, recipe.kernel, threads)
-            landmarks = None if n <= _EXACT_ROWS else some
-            member = members.fit_member(recipe, width, aligned, seed, threads, landmarks)
+        some = X[:: 1 + len(X) // MEDIAN_ROWS]
+        for spec in _KERNELS:
+            kernel = spec.settle(some if rows_differ(some) else X, threads)
+            features = FeatureMap.of(kernel, landmarks, None, averages.free_of_rows, threads)
+            solver = LandmarkSolver(features, Moments.of(features, aligned, threads), threads)
+            member = fit_mda(ALPHA_PER_ROW, solver, threads)
             chains.append(
                 _over_all_classes(replace(member, steps=(step, *member.steps)), seen, n_classes)
             )
-    return members.sharing_rows(chains)
+    return chains

@@ -1,6 +1,10 @@
 """A classifier for unseen domains that needs no settings."""
 
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any, Self, cast
 
 import numpy as np
@@ -14,38 +18,50 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _native
 from .._checks import DomainWarning, check_choice, warn
-from .._compare.baselines import BASELINE_ROWS
-from .._engine.data.sampling import sample_of_cells
 from .._engine.data.training import Training
-from .._engine.data.weights import ClassWeight, weigh_classes
+from .._engine.data.weights import ClassWeight
+from .._engine.linalg.threads import blas_threads
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, check_coverage, seen_by
 from .._estimators.validation import read_seed
 from .._estimators.weights import check_class_weight
-from .._folds import Fold
-from .._model.combinations import Chain
 from .._model.features import Expansion
 from .._model.model import Model
-from .._model.record import Head
+from .._model.record import Head, through
 from .._result_table import ResultTable
-from .._rows import rows_differ
+from .._rows import in_memory, rows_differ
 from .._selection.tasks import run_tasks, threads_per_task
-from .._trust.holding_out import Trial
-from .._trust.sources import observe
+from .._trust.novelty import observe
 from .._typing import Array
-from . import members
 from .adapting import Adapting
-from .knots import quantiles_of
-from .members import Recipe
-from .scalings import Scaling, Scalings
+from .bases import Bases
+from .members import MEMBERS, QUANTILES, RBF, Member, fit_members
 from .weighing import Weighing
 
-# Members are weighed on at most this many rows, which is ample for a few weights.
-WEIGHING_ROWS = 4000
+# On wider rows, the members on quantiles would double the model's size, and seldom get weight.
+_MOST_QUANTILE_COLUMNS = 300
 # Probabilities this close together tell the user nothing.
 _FLAT = 0.02
+
+
+def _held_out_scores(bases: Bases, members: list[Member], threads: int) -> Array:
+    """Members of one basis by the trial's rows by classes, with -inf where a fold lacks a class."""
+    trial, classes = bases.grouping.trial, bases.rows.names.classes
+    parts = [np.empty((len(members), 0, len(classes)))]
+    for fold, on in zip(trial.folds, bases.folds(members[0].basis), strict=True):
+        X, seen = (
+            trial.data.X[np.concatenate(fold.tests)],
+            np.searchsorted(classes, on.rows.names.classes),
+        )
+        parts.append(np.full((len(members), X.shape[0], len(classes)), -np.inf))
+        parts[-1][:, :, seen] = 0  # for a scaling that leaves nothing of this fold's rows
+        if rows_differ(on.rows.X):
+            Z = through(on.steps, in_memory(X))
+            fitted = fit_members(members, replace(on, steps=()), threads)
+            parts[-1][:, :, seen] = [member.scores(Z, threads) for member in fitted]
+    return np.concatenate(parts, axis=1)
 
 
 class AutoClassifier(
@@ -57,15 +73,15 @@ class AutoClassifier(
     TransformerMixin,
     BaseEstimator,
 ):
-    """A blend of MDA and pooled SVMs, weighed and calibrated on held-out source domains.
+    """A blend of MDA and logistic regressions, weighed and calibrated on held-out source domains.
 
-    Choosing one best model from a few domains is noisy, so six are averaged: MDA with four
-    kernels and scalings, and two SVMs. Each is scored on three folds of whole source domains. The
-    better ones weigh more, but the weights are shrunk toward equal. Scale the columns first unless
-    they share a unit: only one member does not care.
+    Choosing one best model from a few domains is noisy, so several are averaged. The members differ
+    in their kernel and in how closely they fit, and share one set of landmarks, which are averages
+    of rows. They get the weights whose blend does best on three folds of whole source domains,
+    shrunk toward equal. Scale the columns first unless they share a unit: only the members on
+    quantiles do not care.
 
-    Above 12,000 rows the MDA members share one set of landmarks, whose number follows the data as
-    in `MDA`. The SVMs train on at most 10,000 rows.
+    The MDA members learn from all rows, and the logistic ones from a sample of about 12,000.
 
     Parameters
     ----------
@@ -76,7 +92,7 @@ class AutoClassifier(
     n_jobs : int or None
         The most threads in all. None uses every core.
     random_state : int, RandomState or None
-        Seeds the samples and landmarks of large data. Small data is fitted without chance.
+        Seeds the landmarks, and the sample of large data.
     class_weight : dict, "balanced" or None
         As for `MDA`. It applies to the members and to their weighing.
     target_shares : None or "sources"
@@ -89,7 +105,7 @@ class AutoClassifier(
     members_ : tuple of str
         The members' names.
     weights_ : ndarray of shape (n_members,)
-        Their weights, which sum to 1.
+        Their weights, which sum to 1. Many are 0.
     scores_ : ndarray of shape (n_members,)
         Their mean accuracy over the held-out source domains.
     adaptation_ : dict of str to float
@@ -153,86 +169,56 @@ class AutoClassifier(
         return self
 
     def _fit(self, training: Training, class_weight: ClassWeight, seed: int) -> None:
-        threads = self._threads
-        sample = sample_of_cells(training, WEIGHING_ROWS, seed).in_memory()
-        scalings = Scalings(training, quantiles_of(sample.X))
+        threads, n = self._threads, len(training.labels)
+        with blas_threads(threads, n):
+            bases = Bases.of(training, class_weight, seed, threads, RBF)
+            trial = bases.grouping.trial.to_calibrate()
+            narrow = bases.grouping.sample.census.varies.sum() <= _MOST_QUANTILE_COLUMNS
+            members = [
+                m for m in MEMBERS if (narrow or m.basis != QUANTILES) and bases.suits(m.basis)
+            ]
+        self.members_ = tuple(member.name for member in members)
 
-        @cache
-        def scaled(scaling: Scaling) -> Training:
-            return scalings.apply(scaling, sample).in_memory()
+        def by_basis(
+            work: Callable[[list[Member], int], Any], chosen: Iterable[int]
+        ) -> dict[int, Any]:
+            """The result for each chosen member, from one task for each basis."""
+            tasks = defaultdict(list)
+            for i in chosen:
+                tasks[members[i].basis].append(i)
+            each, lists = threads_per_task(threads, n, len(tasks)), list(tasks.values())
+            results = run_tasks(
+                lambda own: work([members[i] for i in own], each), lists, threads, n
+            )
+            return dict(sorted(zip(chain(*lists), chain(*results), strict=True)))
 
-        @cache
-        def median(scaling: Scaling, kernel: str) -> float:
-            rows = scaled(scaling).X
-            if scaling != "none" and not rows_differ(rows):  # the scaling left nothing
-                return 0.0
-            return _native.median_bandwidth(rows, kernel, threads)
-
-        widths = {r: r.bandwidth_scale * median(r.scaling, r.kernel) for r in members.RECIPES}
-        recipes = tuple(recipe for recipe, width in widths.items() if width)
-        trial = Trial.of(sample, seed)
-        each = threads_per_task(threads, len(training.labels), len(recipes))
-
-        def weighted(rows: Training) -> Training:
-            return weigh_classes(rows, class_weight).with_mean_weight_one()
-
-        def score(task: tuple[Recipe, Fold]) -> Array:
-            recipe, fold = task
-            rows = scaled(recipe.scaling)
-            part, seen = rows.subset(fold.train, pairwise=False)
-            test = np.concatenate(fold.tests)
-            scores = np.full((len(test), len(self.classes_)), -np.inf)
-            scores[:, seen] = 0  # for a scaling that leaves nothing of this fold's rows
-            if rows_differ(rows.X[fold.train]):
-                model = members.fit_member(recipe, widths[recipe], weighted(part), seed, each)
-                scores[:, seen] = model.scores(rows.X[test], each)
-            return scores
-
-        tasks = [(recipe, fold) for fold in trial.folds for recipe in recipes]
-        results = run_tasks(score, tasks, threads, len(training.labels))
-        count = len(recipes)
-        self.members_ = tuple(recipe.name for recipe in recipes)
-        nothing = np.empty((0, len(self.classes_)))
-        scores = np.array([np.vstack([nothing, *results[i::count]]) for i in range(count)])
-        weighing = self._weigh(scores, weighted(sample), trial.tests)
+        scores = np.array(
+            [*by_basis(partial(_held_out_scores, bases), range(len(members))).values()]
+        )
+        weighing = self._weigh(scores, bases.rows, trial.tests)
         alone = weighing.probabilities(scores)
         held_out = trial.record(trial.of_true_class(alone))
-        leading = next(
-            i for i in np.argsort(-self.weights_, kind="stable").tolist() if recipes[i].cost is None
+        projections = [i for i, member in enumerate(members) if member.alpha]
+        leading = max(projections, key=self.weights_.__getitem__)
+        chains = by_basis(
+            lambda own, each: fit_members(own, bases.whole(own[0].basis), each),
+            {leading, *np.flatnonzero(self.weights_).tolist()},
         )
-        whole, few = weighted(training), weighted(sample_of_cells(training, BASELINE_ROWS, seed))
-        leader, fits = recipes[leading], sum(recipe.cost is None for recipe in recipes)
-        drawn = members.draw_landmarks(leader, widths[leader], whole, scalings, fits, seed, threads)
-
-        def fit(recipe: Recipe) -> Chain:
-            rows, landmarks = scalings.apply(recipe.scaling, few if recipe.cost else whole), None
-            if drawn:
-                landmarks = members.scaled_candidates(drawn, scalings, recipe.scaling).landmarks()
-            return members.fit_member(recipe, widths[recipe], rows, seed, each, landmarks)
-
-        fitted = members.sharing_rows(run_tasks(fit, recipes, threads, len(training.labels)))
-        pairs = zip(recipes, fitted, strict=True)
-        chains = [Chain((*scalings.steps(r.scaling), *own.steps), own.head) for r, own in pairs]
         head: Head = weighing.head(chains, leading)
         if self.use_target_batch:
-            sources = sample_of_cells(training, BASELINE_ROWS, seed)
-            adapting = Adapting(
-                trial, alone, weighted, sources, bool(self.target_shares), seed, threads
-            )
+            adapting = Adapting(bases, alone, bool(self.target_shares))
             head, adapted, self.adaptation_ = adapting.fit(head)
             held_out = adapted or held_out
-        if (
-            len(alone)
-            and np.ptp(alone, axis=1).mean() < _FLAT
-            and not getattr(self, "adaptation_", {})
-        ):
+        flat = len(alone) and np.ptp(alone, axis=1).mean() < _FLAT
+        if flat and not getattr(self, "adaptation_", {}):
             warn(
                 "On held-out source domains the members did no better than chance, so the "
                 "probabilities are nearly equal for all classes. kerneldg.count_table shows "
                 "whether the domains' class shares differ widely, which can cause this.",
                 DomainWarning,
             )
-        self._hold((), head, observe(training, held_out, seed, threads))
+        with blas_threads(1):
+            self._hold((), head, observe(bases.grouping, held_out, threads))
 
     def _weigh(self, scores: Array, sample: Training, tests: list[Array]) -> Weighing:
         held_out = sample.take(np.concatenate([np.empty(0, np.intp), *tests]))

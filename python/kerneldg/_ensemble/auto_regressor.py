@@ -1,14 +1,13 @@
 """A regressor for unseen domains that needs no settings."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.data.sampling import sample_of_cells
 from .._engine.data.training import Training
 from .._engine.linalg.threads import blas_threads
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
@@ -16,17 +15,15 @@ from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, predict_interval
 from .._estimators.validation import read_seed
-from .._folds import Fold
 from .._model.combinations import WeightedSum
 from .._model.model import Model
 from .._result_table import ResultTable
 from .._rows import dense
-from .._selection.tasks import run_tasks, threads_per_task
-from .._trust.holding_out import SCORED_ROWS, Trial
-from .._trust.sources import observe
+from .._trust.novelty import observe
 from .._typing import Array
-from .members import sharing_rows
-from .ridges import PENALTIES, RIDGES, RidgeFitter
+from .bases import Bases, Basis
+from .members import PENALTIES, RBF, RIDGES, Path, relevance
+from .weighing import convex_weights
 
 # Of the ridges' residuals: in the folds, which only rank them, and in the model.
 _ROUGH, _FINE = 1e-3, 1e-7
@@ -36,17 +33,6 @@ _LEAST_WEIGHT = 0.01
 
 def _mean(training: Training) -> float:
     return float(np.average(training.answers, weights=training.weights))
-
-
-def _convex_weights(errors: Array, masses: Array) -> Array:
-    """Shares of the columns, from 0 and summing to 1, with the least squared error."""
-    scaled = errors * np.sqrt(masses / masses.sum())[:, np.newaxis]
-    scaled /= np.linalg.norm(scaled, axis=0).min() or 1
-    # The loss is homogeneous, so a soft constraint on the sum changes only the weights' scale.
-    system = np.vstack([scaled, np.ones(errors.shape[1])])
-    weights = nnls(system, np.append(np.zeros(len(errors)), 1), maxiter=100 * errors.shape[1])[0]
-    weights[weights < _LEAST_WEIGHT * weights.max()] = 0
-    return np.asarray(weights / weights.sum())
 
 
 class AutoRegressor(
@@ -59,7 +45,8 @@ class AutoRegressor(
     where nothing carries over between domains, it predicts the mean. Scale the columns first unless
     they share a unit: only three members do not care.
 
-    Above 12,000 rows the kernel members take 1,000 landmarks. Sparse input is made dense.
+    The kernel members share one set of landmarks, which are averages of rows. Sparse input is made
+    dense.
 
     Parameters
     ----------
@@ -109,54 +96,58 @@ class AutoRegressor(
         with all_or_nothing(self):
             seed, threads = read_seed(self.random_state), self._threads
             given = Reading("continuous").whole(self, X, y, groups, sample_domain, sample_weight)
-            training, self.domains_ = given.training.with_mean_weight_one(), given.domains
+            training, self.domains_ = given.training, given.domains
             with blas_threads(threads, len(training.labels)):
                 self._fit(replace(training, X=dense(training.X)), seed)
         return self
 
     def _fit(self, training: Training, seed: int) -> None:
-        threads, sample = self._threads, sample_of_cells(training, SCORED_ROWS, seed).in_memory()
-        trial = Trial.of(sample, seed)
-        errors = self._held_out_errors(trial, seed)
-        masses, self.members_ = sample.masses[trial.rows], (*(r.name for r in RIDGES), "mean")
+        bases = Bases.of(training, None, seed, self._threads, RBF, partial(relevance, seed))
+        trial = bases.grouping.trial.to_calibrate()
+        errors = self._held_out_errors(bases)
+        masses, self.members_ = bases.rows.masses[trial.rows], (*RIDGES, "mean")
         shares = np.eye(errors.shape[1])[-1]
         squares = np.full(errors.shape[1], np.nan)
         if len(errors):
-            shares, squares = _convex_weights(errors, masses), masses @ errors**2 / masses.sum()
+            scaled = errors.T * np.sqrt(masses / masses.sum()) / (unit := np.abs(errors).max() or 1)
+            shares, squares = (
+                convex_weights(scaled, 0, _LEAST_WEIGHT),
+                unit**2 * (scaled**2).sum(axis=1),
+            )
         by_member = shares[:-1].reshape(len(RIDGES), -1)
         self.weights_ = np.append(by_member.sum(axis=1), shares[-1])
         self.scores_ = np.sqrt(
             np.append(squares[:-1].reshape(by_member.shape).min(axis=1), squares[-1])
         )
 
-        fitter, chains = RidgeFitter(training, sample, seed, threads), []
-        for ridge, own in zip(RIDGES, by_member, strict=True):
-            if own.any():
-                path = fitter.fit(ridge, PENALTIES[own > 0], _FINE)
-                chains.append(path.mixed(own[own > 0] / own.sum()))
-        weights = self.weights_[:-1][by_member.any(axis=1)]
-        head = WeightedSum(tuple(sharing_rows(chains)), weights, _mean(training))
-        self._hold(
-            (), head, observe(training, trial.record(-np.abs(errors @ shares)), seed, threads)
+        chains = [
+            Path.of(bases.whole(basis), PENALTIES[own > 0], _FINE).mixed(own[own > 0] / own.sum())
+            for basis, own in zip(RIDGES.values(), by_member, strict=True)
+            if own.any()
+        ]
+        head = WeightedSum(
+            tuple(chains), self.weights_[:-1][by_member.any(axis=1)], _mean(training)
         )
+        held_out = trial.record(-np.abs(errors @ shares))
+        self._hold((), head, observe(bases.grouping, held_out, self._threads))
 
-    def _held_out_errors(self, trial: Trial, seed: int) -> Array:
+    def _held_out_errors(self, bases: Bases) -> Array:
         """The trial's rows, by each member's penalties and then the mean."""
-        data, threads = trial.data, self._threads
-        each = threads_per_task(threads, 0, len(trial.folds))
+        trial, rows, threads = bases.grouping.trial, bases.rows, self._threads
+        tests = [np.concatenate(fold.tests) for fold in trial.folds]
 
-        def run(fold: Fold) -> Array:
-            part, test = (
-                data.subset(fold.train, pairwise=False)[0].in_memory(),
-                np.concatenate(fold.tests),
+        def centered(basis: Basis) -> Array:
+            paths = (Path.of(on, PENALTIES, _ROUGH) for on in bases.folds(basis))
+            parts = (
+                path.predict(rows.X[test], threads) for path, test in zip(paths, tests, strict=True)
             )
-            fitter = RidgeFitter(part, part, seed, each)
-            columns = [fitter.fit(r, PENALTIES, _ROUGH).predict(data.X[test], each) for r in RIDGES]
-            centered = np.hstack([*columns, np.zeros((len(test), 1))])
-            return np.asarray(centered + _mean(part) - data.answers[test, np.newaxis])
+            return np.vstack([np.empty((0, len(PENALTIES))), *parts])
 
-        nothing = np.empty((0, len(RIDGES) * len(PENALTIES) + 1))
-        return np.vstack([nothing, *run_tasks(run, trial.folds, threads, 0)])
+        means = np.repeat(
+            [_mean(rows.take(fold.train)) for fold in trial.folds], [*map(len, tests)]
+        )
+        columns = np.column_stack([*map(centered, RIDGES.values()), 0 * means])
+        return np.asarray(columns + (means - rows.answers[trial.rows])[:, np.newaxis])
 
     def predict(self, X: Any) -> Array:
         """Return the value of each row, an array of shape (n_new,)."""

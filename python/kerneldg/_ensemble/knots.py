@@ -3,8 +3,8 @@
 import numpy as np
 
 from .. import _sparse
-from .._engine.data.averages import GROUP_ROWS
 from .._model.columns import Quantiles, SparseQuantiles
+from .._model.seen import GROUP_ROWS
 from .._rows import dense, is_sparse, ranked_means
 from .._typing import Rows
 

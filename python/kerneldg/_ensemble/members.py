@@ -1,141 +1,154 @@
-"""The members of `AutoClassifier`, and how each is fitted."""
+"""The members of `AutoClassifier` and `AutoRegressor`, and how each is fitted."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
 
-from .. import _native
-from .._engine.data.kernel_spec import require_square_matrices
-from .._engine.data.landmarks import Candidates
 from .._engine.data.training import Training
-from .._engine.fit import fit, settle_landmarks
-from .._engine.landmark_count import sample_size
-from .._engine.linalg.threads import blas_threads
-from .._engine.specification import Specification
-from .._estimators.projection.mda import ALPHA_PER_ROW, MDA
-from .._estimators.svm.libsvm import solve_svm
+from .._engine.fit import solve
+from .._engine.logistic import logistic
+from .._engine.ridge import landmark_ridge, linear_ridge
+from .._engine.solvers.nystrom import LandmarkSolver
+from .._estimators.projection.mda import MDA
 from .._model.combinations import Chain
 from .._model.features import Expansion
-from .._model.heads import LinearHead
-from .._model.svm import Machines, OddsHead, Summand
-from .._rows import same_rows
-from .._typing import Array
-from .scalings import Scaling, Scalings
+from .._model.heads import LeastSquaresHead, LinearHead
+from .._model.record import Step, through
+from .._rows import dense, is_sparse
+from .._typing import Array, Rows
+from .bases import Basis, Prepared
 
-# Turns an SVM's margin into log odds between two classes. Calibration rescales the result.
-_LOG_ODDS_PER_MARGIN = 2.5
-# Each row costs the odds of every pair of classes. With more, a class scores its mean margin.
-_MOST_PAIRED_CLASSES = 20
+RBF, WIDE_RBF, LAPLACIAN = Basis("rbf", 1.2), Basis("rbf", 2.0), Basis("laplacian", 1.5)
+QUANTILES, LINEAR = Basis("laplacian", 1.5, "quantile"), Basis("linear")
+_TITLES = {
+    RBF: "RBF",
+    WIDE_RBF: "wide RBF",
+    LAPLACIAN: "Laplacian",
+    QUANTILES: "Laplacian on quantiles",
+    LINEAR: "linear",
+}
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """An SVM if it has a cost, else MDA. The bandwidth is in multiples of the median."""
+class Member:
+    """MDA with this alpha for each row, or logistic regression with this C. More fits closer."""
 
-    name: str
-    kernel: str
-    bandwidth_scale: float = 1.0
-    scaling: Scaling = "none"
+    basis: Basis
+    alpha: float | None = None
     cost: float | None = None
-    alpha_per_row: float = ALPHA_PER_ROW
-    gamma: float | str = "auto"
+
+    @property
+    def name(self) -> str:
+        if self.cost is None:
+            return f"MDA, {_TITLES[self.basis]}, alpha = {self.alpha:g} n"
+        return f"logistic, {_TITLES[self.basis]}, C = {self.cost:g}"
 
 
-RECIPES = (
-    Recipe("MDA, RBF", "rbf", 2**0.5, alpha_per_row=10),
-    Recipe("MDA, wide RBF, gamma = 0", "rbf", 2.0, gamma=0),
-    Recipe("MDA, Laplacian", "laplacian"),
-    Recipe("MDA, Laplacian on quantiles", "laplacian", scaling="quantile"),
-    Recipe("pooled SVM, RBF", "rbf", cost=10),
-    Recipe("pooled SVM, Laplacian", "laplacian", cost=5),
+MEMBERS = (
+    *(Member(RBF, alpha) for alpha in (2, 10)),
+    *(Member(WIDE_RBF, alpha) for alpha in (0.02, 2, 50)),
+    Member(LAPLACIAN, 10),
+    *(Member(QUANTILES, alpha) for alpha in (0.02, 2)),
+    Member(RBF, cost=10),
+    Member(LAPLACIAN, cost=30),
+    *(Member(LINEAR, cost=cost) for cost in (0.5, 5, 50)),
 )
 
 
-def fit_svm(kernel: _native.Kernel, training: Training, cost: float, threads: int) -> OddsHead:
-    """An SVM on the pooled rows."""
-    require_square_matrices(1, len(training.labels))
-    ordered = training.take(np.argsort(training.labels, kind="stable")).in_memory()
-    K = kernel.matrix(ordered.X, threads=threads)
-    duals = solve_svm(K, ordered.labels, cost, 1e-3, ordered.weights)
-    machines = duals.machines((Summand(kernel),), ordered.X, ordered.labels)
-    return OddsHead(machines, _LOG_ODDS_PER_MARGIN)
-
-
-def _by_mean_margin(kernel: _native.Kernel, machines: Machines) -> Chain:
-    """A class's mean margin against the others is linear in the kernel."""
-    c, weights = len(machines.offset), -machines.alpha
-    weights[np.arange(len(weights)), machines.labels] = machines.alpha.sum(axis=1)
-    expansion = Expansion(kernel, machines.rows, weights / c, -machines.offset.mean(axis=1))
-    return Chain((expansion,), LinearHead(_LOG_ODDS_PER_MARGIN * np.eye(c), np.zeros(c)))
-
-
-def _specification(
-    recipe: Recipe, bandwidth: float, training: Training, seed: int, threads: int
-) -> Specification:
-    return MDA(
-        alpha=recipe.alpha_per_row * float(training.masses.sum()),
-        gamma=recipe.gamma,
-        kernel=recipe.kernel,
-        bandwidth=bandwidth,
-        n_jobs=threads or None,
-        random_state=seed,
-    ).specification()
-
-
-def draw_landmarks(
-    recipe: Recipe,
-    bandwidth: float,
-    training: Training,
-    scalings: Scalings,
-    fits: int,
-    seed: int,
-    threads: int,
-) -> Candidates | None:
-    """Unscaled landmarks for `fits` members, as many as this one needs. None to fit exactly."""
-    spec, n = _specification(recipe, bandwidth, training, seed, threads), len(training.labels)
-    if spec.plan(n) is None:
-        return None
-    drawn = Candidates.of(training, sample_size(training), seed)
-    scaled = scaled_candidates(drawn, scalings, recipe.scaling)
-    with blas_threads(threads, n):
-        count = settle_landmarks(spec, training, scaled, fits)[0].landmarks
-    return drawn.pruned(count) if isinstance(count, int) else None
-
-
-def scaled_candidates(drawn: Candidates, scalings: Scalings, scaling: Scaling) -> Candidates:
-    return replace(drawn, sample=scalings.apply(scaling, drawn.sample).in_memory())
-
-
-def fit_member(
-    recipe: Recipe,
-    bandwidth: float,
-    training: Training,
-    seed: int,
-    threads: int,
-    landmarks: Literal["auto"] | Array | None = "auto",
-) -> Chain:
-    """Fit to rows that are scaled already, as the landmarks are."""
-    if recipe.cost is not None:
-        kernel = _native.Kernel(recipe.kernel, bandwidth)
-        head = fit_svm(kernel, training, recipe.cost, threads)
-        many = len(head.machines.offset) > _MOST_PAIRED_CLASSES
-        return _by_mean_margin(kernel, head.machines) if many else Chain((), head)
-    spec = _specification(recipe, bandwidth, training, seed, threads)
-    model = fit(replace(spec, landmarks=landmarks), training).model
+def fit_mda(alpha_per_row: float, solver: LandmarkSolver, threads: int) -> Chain:
+    alpha = alpha_per_row * solver.cells.total_mass
+    spec = MDA(alpha=alpha, n_jobs=threads or None).specification()
+    model = solve(spec, solver, solver.moments.names, None).model
     assert model.head is not None
     return Chain(model.steps, model.head)
 
 
-def sharing_rows(members: list[Chain]) -> list[Chain]:
-    """The same members, with one copy of training rows that several hold."""
-    held: list[Array] = []
+def _total_variance(X: Rows) -> float:
+    if is_sparse(X):
+        return float((X.power(2).mean(axis=0) - X.mean(axis=0) ** 2).sum())
+    return float(X.var(axis=0).sum())
 
-    def shared(member: Chain) -> Chain:
-        if not member.steps or not isinstance(expansion := member.steps[0], Expansion):
-            return member
-        rows = expansion.rows
-        held.append(next((other for other in held if same_rows(other, rows)), rows))
-        return replace(member, steps=(replace(expansion, rows=held[-1]),))
 
-    return list(map(shared, members))
+def _fit_logistic(costs: Sequence[float], on: Prepared, threads: int) -> Iterator[Chain]:
+    rows, features = on.rows.with_mean_weight_one(), on.features
+    if features is None:  # rows are then about 1 apart, as they are in a kernel's feature space
+        heads = logistic(rows.X, 2 * _total_variance(rows.X), rows, costs)
+        yield from (Chain((), head) for head in heads)
+        return
+    kernel, landmarks = features.kernel, features.rows
+    F, gram = (kernel.matrix(X, landmarks, threads=threads) for X in (rows.X, landmarks))
+    for head in logistic(F, gram, rows, costs):
+        scores = Expansion(kernel, landmarks, head.weights, -head.bias, features.free_of_rows)
+        yield Chain((scores,), LinearHead(np.eye(len(head.bias)), 0 * head.bias))
+
+
+def fit_members(members: Sequence[Member], on: Prepared, threads: int) -> list[Chain]:
+    """Members of one basis. They take rows that are not scaled yet."""
+    regressions = _fit_logistic([m.cost for m in members if m.cost is not None], on, threads)
+    fitted = (
+        fit_mda(m.alpha, on.solver, threads) if m.alpha else next(regressions) for m in members
+    )
+    return [Chain((*on.steps, *own.steps), own.head) for own in fitted]
+
+
+# For `_PENALTY_ROWS` rows. They grow with the root of the rows: noise alone would keep them as they
+# are, and differences between domains would have them grow with the rows.
+PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.5)
+_PENALTY_ROWS = 1000
+_FOREST_ROWS = 4000
+
+RIDGES = {
+    "linear": Basis("linear", scaling="standard"),
+    "RBF": RBF,
+    "wide RBF": Basis("rbf", 3.0),
+    "Laplacian": Basis("laplacian", 2.0),
+    "RBF on relevant columns": Basis("rbf", 1.2, "standard", by_relevance=True),
+    "Laplacian on relevant quantiles": Basis("laplacian", 2.0, "quantile", by_relevance=True),
+}
+
+
+def relevance(seed: int, rows: Training) -> Array:
+    """The root of each column's importance to a small forest, which sees interactions too."""
+    rows = rows.take(slice(None, None, 1 + len(rows.labels) // _FOREST_ROWS))
+    varies = np.ptp(rows.X, axis=0) > 0
+    found, X = np.zeros(len(varies)), rows.X[:, varies]
+    if d := X.shape[1]:
+        share = min(1.0, max(0.3, 20 / d), 300 / d)
+        forest = ExtraTreesRegressor(30, min_samples_leaf=10, max_features=share, random_state=seed)
+        target = (rows.answers - rows.answers.mean()) / (np.ptp(rows.answers) or 1)
+        forest.fit((X - X.mean(axis=0)) / X.std(axis=0), target, sample_weight=rows.weights)
+        found[varies] = forest.feature_importances_
+    return np.sqrt(found + 1e-6)
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """A ridge regression, with a column of predictions for each of its penalties."""
+
+    steps: tuple[Step, ...]
+    weights: Array
+    offset: Array
+    expansion: Expansion | None = None  # for all but the linear member
+
+    @staticmethod
+    def of(on: Prepared, penalties: Array, tolerance: float) -> "Path":
+        """It predicts the target less its mean."""
+        shifts = penalties * (on.rows.masses.sum() / _PENALTY_ROWS) ** 0.5
+        if on.features is None:
+            return Path(on.steps, *linear_ridge(on.rows, shifts, tolerance))
+        fit = landmark_ridge(on.solver, shifts)
+        return Path(on.steps, fit.weights, fit.offset, fit)
+
+    def predict(self, X: Rows, threads: int) -> Array:
+        Z = through(self.steps, dense(X))
+        return self.expansion(Z, threads) if self.expansion else Z @ self.weights - self.offset
+
+    def mixed(self, shares: Array) -> Chain:
+        """Those columns as one."""
+        weights, offset = self.weights @ shares, float(self.offset @ shares)
+        if self.expansion is None:
+            return Chain(self.steps, LeastSquaresHead(weights, -offset))
+        one = replace(self.expansion, weights=weights[:, np.newaxis], offset=np.array([offset]))
+        return Chain((*self.steps, one), LeastSquaresHead(np.ones(1), 0.0))

@@ -1,22 +1,33 @@
 """Calibrating and weighing classifiers by their scores on held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import nnls
 
 from .._engine.temperature import inverse_temperature
 from .._model.combinations import Blend, Chain, Temperature, log_mean
 from .._model.record import softmax
 from .._typing import Array
 
-# A member's weight falls with this power of its Brier score: 10% worse, half the weight. Any power
-# from 5 to 15 did as well, and both equal weights and the single best member did worse.
-_SHARPNESS = 7
-# This share of the weight is spread evenly in any case.
-_SHRINKAGE = 0.1
-# Brier scores below this are all the same: next to perfect.
-_PERFECT = 1e-3
+# Draws the weights toward equal, as a share of the best member's squared error. On 15 real sets,
+# anything from 0.02 to 1 was as accurate, and more than this raised the log loss.
+_SHRINKAGE = 0.2
+# A member with less than this share of the largest weight is not worth its time.
+_LEAST_WEIGHT = 0.1
+
+
+def convex_weights(errors: Array, shrinkage: float, least: float) -> Array:
+    """Shares of the rows of `errors`, from 0 and summing to 1, whose mix has the least square."""
+    products = errors @ errors.T
+    products /= max(products.diagonal().min(), 1e-9 * products.diagonal().max(), 1e-300)
+    ridge = shrinkage + 1e-12 * np.maximum(products.diagonal(), 1)
+    # The loss is homogeneous, so a soft constraint on the sum changes only the weights' scale.
+    system = np.vstack([np.linalg.cholesky(products + np.diag(ridge)).T, np.ones(len(errors))])
+    weights = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(errors))[0]
+    weights[weights < least * weights.max()] = 0
+    return np.asarray(weights / weights.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +49,19 @@ class Weighing:
         tempered = scores * factors[:, np.newaxis, np.newaxis]
         errors = softmax(tempered)
         errors[:, np.arange(len(labels)), labels] -= 1
-        brier = np.average((errors**2).sum(axis=2), axis=1, weights=masses)
-        merit = softmax(-_SHARPNESS * np.log(brier + _PERFECT))
-        weights = (1 - _SHRINKAGE) * merit + _SHRINKAGE / count
+        errors *= np.sqrt(masses / masses.sum())[:, np.newaxis]
+        weights = convex_weights(errors.reshape(count, -1), _SHRINKAGE, _LEAST_WEIGHT)
         factor = inverse_temperature(log_mean(tempered, weights), labels, masses)
         return Weighing(factors, weights, factor)
 
-    def head(self, members: Sequence[Chain], leading: int = 0) -> Temperature:
-        """The blend of these members, as a record."""
-        pairs = zip(members, self.factors.tolist(), strict=True)
-        chains = tuple(Chain(own.steps, Temperature(own.head, factor)) for own, factor in pairs)
-        return Temperature(Blend(chains, self.weights, leading), self.factor)
+    def head(self, members: Mapping[int, Chain], leading: int) -> Temperature:
+        """The blend of the members with these numbers, which include all that have weight."""
+        chains = tuple(
+            Chain(own.steps, Temperature(own.head, float(self.factors[i])))
+            for i, own in members.items()
+        )
+        blend = Blend(chains, self.weights[list(members)], list(members).index(leading))
+        return Temperature(blend, self.factor)
 
     def probabilities(self, scores: Array) -> Array:
         """What the blend gives for such scores."""

@@ -126,6 +126,8 @@ class CCSA(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator):
         The labels, sorted.
     domains_ : ndarray of shape (n_domains,)
         The source domains' ids, sorted.
+    n_samples_seen_ : int
+        The number of training rows.
     coefs_ : list of ndarray of shape (n_inputs, n_outputs)
         Each layer's weights. The first acts on rows that were scaled as `radius` says.
     intercepts_ : list of ndarray of shape (n_outputs,)
@@ -180,6 +182,7 @@ class CCSA(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator):
             torch = require("torch", "torch")
             given = Reading().whole(self, X, y, groups, sample_domain)
             self.classes_, self.domains_ = given.classes, given.domains
+            self.n_samples_seen_ = len(given.training.labels)
             # The caller may have switched gradients off.
             with torch.inference_mode(False), torch.enable_grad():
                 self._fit(torch, given.training)

@@ -11,7 +11,8 @@ from .._model.model import Model
 from .._native import threads_from
 from .._trust.calibration import temper
 from .._trust.holding_out import Trial
-from .._trust.sources import observe
+from .._trust.landmarks import Grouping, sample_for
+from .._trust.novelty import observe
 from .fit_input import Reading
 from .pipelines import parts_of
 from .validation import read_seed
@@ -37,7 +38,7 @@ def fit_with_trust(estimator: Any, X: Any, y: Any, groups: Any, sample_weight: A
     with warnings.catch_warnings(action="ignore"):  # the fit has given them
         reading = Reading("classes" if classifies else "continuous")
         training = reading.whole(clone(fitted), X, y, groups, None, sample_weight).training
-    trial = Trial.of(training, seed)
+    trial = Trial.of(training, seed).to_calibrate()
     with warnings.catch_warnings(action="ignore"):  # they would speak of a fold as of all rows
         models = _refitted(fitted, trial)
         if classifies:
@@ -46,7 +47,8 @@ def fit_with_trust(estimator: Any, X: Any, y: Any, groups: Any, sample_weight: A
             held_out = replace(held_out, factor=factor)
         else:
             held_out = trial.errors(models, threads)
-    fitted.model_ = replace(fitted.model_, seen=observe(training, held_out, seed, threads))
+    grouping = Grouping.of(sample_for(training, seed), seed)
+    fitted.model_ = replace(fitted.model_, seen=observe(grouping, held_out, threads))
 
 
 def _refitted(estimator: Any, trial: Trial) -> Iterator[Model]:

@@ -11,11 +11,12 @@ import numpy as np
 
 from .. import _native
 from .._engine.data.training import Training
-from .._engine.fit import fold_solvers
 from .._estimators.projection.base import KernelProjection
 from .._estimators.validation import read_seed
 from .._folds import Fold
 from .._progress import progress_bar
+from .._trust.calibration import solver_for
+from .._trust.landmarks import require_room
 from .._typing import Array
 from .scoring import Scoring
 from .sweep import Setting, Sweep
@@ -41,14 +42,9 @@ def score_grid(
     sharing = defaultdict(list)
     for i, spec in enumerate(specs):
         sharing[spec.solver_key, spec.center_batch].append(i)
-    # With landmarks, one task takes all folds, which share its pass over the rows.
-    tasks: list[tuple[Sequence[int], list[int]]] = []
-    for members in sharing.values():
-        plan = specs[members[0]].plan(len(data.labels))
-        if plan is not None:  # before any other setting's work
-            plan.require_room_in_folds(data, [fold.train for fold in folds])
-        every = range(len(folds))
-        tasks += [(every, members)] if plan else [([f], members) for f in every]
+    for members in sharing.values():  # before any other setting's work
+        require_room(specs[members[0]], max(len(fold.train) for fold in folds))
+    tasks = [(f, members) for members in sharing.values() for f in range(len(folds))]
 
     threads = _native.threads_from(n_jobs)
     each = threads_per_task(threads, len(data.labels), len(tasks))
@@ -68,16 +64,12 @@ def score_grid(
                 raise CancelledError
             advance(count)
 
-        def run(task: tuple[Sequence[int], list[int]]) -> None:
-            chosen, members = task
+        def run(task: tuple[int, list[int]]) -> None:
+            f, members = task
             shared = [Setting(specs[i], estimators[i]) for i in members]
-            spec, trains = shared[0].spec, [folds[f].train for f in chosen]
-            solvers = fold_solvers(
-                spec, spec.plan(len(data.labels)), data, trains, many=len(members) > 1
-            )
-            for f, (solver, training) in zip(chosen, solvers, strict=True):
-                sweep = Sweep(shared, data, folds[f], training, solver, scoring)
-                scores[f][members] = sweep.scores(advance_or_stop)
+            solver, rows = solver_for(shared[0].spec, data, folds[f].train, shared=len(members) > 1)
+            sweep = Sweep(shared, data, folds[f], rows, solver, scoring)
+            scores[f][members] = sweep.scores(advance_or_stop)
 
         try:
             run_tasks(run, tasks, threads, len(data.labels))

@@ -4,23 +4,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .._engine import fit as engine
-from .._engine.data.sampling import sample_of_cells
 from .._engine.data.training import Training
 from .._engine.data.weights import ClassWeight, weigh_classes
 from .._engine.linalg.threads import blas_threads
 from .._engine.specification import Specification
 from .._engine.temperature import inverse_temperature
 from .._model.combinations import Temperature
-from .._model.features import Expansion
-from .._model.model import Model
 from .._model.record import softmax
 from .._model.seen import HeldOut, Seen
 from .._typing import Array
-from .holding_out import SCORED_ROWS, Trial
-from .sources import observe
-
-# A landmark fit has all but settled at this many rows for each landmark, so its folds take no more.
-_ROWS_PER_LANDMARK = 20
+from .holding_out import Trial
+from .landmarks import Grouping, LandmarkFit, sample_for
+from .novelty import observe
 
 
 def temper(trial: Trial, scores: Array, class_weight: ClassWeight) -> tuple[float, HeldOut]:
@@ -30,48 +25,67 @@ def temper(trial: Trial, scores: Array, class_weight: ClassWeight) -> tuple[floa
     return factor, trial.record(trial.of_true_class(softmax(factor * scores)))
 
 
-def rows_to_calibrate(fit: engine.Fit) -> int:
-    """How many of the training rows `calibrated` has use for."""
-    if fit.landmarks is None:
-        return fit.cells.n_rows
-    return max(SCORED_ROWS, _ROWS_PER_LANDMARK * fit.landmarks.shape[0])
-
-
-def _fold_models(spec: Specification, fit: engine.Fit, trial: Trial) -> Iterable[Model]:
-    """The folds keep the fit's bandwidth and landmarks, and so can share one pass."""
-    expansion = fit.model.steps[0]
-    assert isinstance(expansion, Expansion)
-    kernel = replace(spec.kernel, bandwidth=expansion.kernel.bandwidth, scale=1.0)
-    spec = replace(spec, kernel=kernel, landmarks=fit.landmarks)
-    trains = [fold.train for fold in trial.folds]
-    for solver, training in (
-        engine.fold_solvers(spec, spec.plan(0), trial.data, trains) if trains else ()
-    ):
-        yield engine.solve(spec, solver, training.names, training).model
-
-
-def calibrated(spec: Specification, fit: engine.Fit, training: Training) -> engine.Fit:
-    """The same fit with a temperature, and with what was seen. `training` may be a sample."""
-    data = sample_of_cells(training, rows_to_calibrate(fit), spec.seed)
-    if (thinning := fit.cells.n_rows / len(data.labels)) > 1:
-        data = replace(data, weights=data.masses * thinning)
-    trial = Trial.of(data, spec.seed)
-    with blas_threads(spec.threads, len(data.labels)):
-        scores = trial.scores(_fold_models(spec, fit, trial), spec.threads, pairwise=spec.pairwise)
+def _calibrated(
+    spec: Specification,
+    fit: engine.Fit,
+    trial: Trial,
+    solvers: Iterable[tuple[engine.Solver, Training]],
+    grouping: Grouping | None,
+) -> engine.Fit:
+    """The same fit with a temperature, and with what was seen. `solvers` are the folds'."""
+    models = (engine.solve(spec, solver, rows.names, rows).model for solver, rows in solvers)
+    scores = trial.to_calibrate().scores(models, spec.threads, pairwise=spec.pairwise)
     with blas_threads(1):
         factor, held_out = temper(trial, scores, spec.class_weight)
-        seen = Seen(held_out, None, None)
-        if not spec.pairwise:
-            seen = observe(training, held_out, spec.seed, spec.threads)
-            assert seen.columns is not None
-            seen = replace(seen, columns=replace(seen.columns, n_rows=fit.cells.labelled.n_rows))
+        seen = observe(grouping, held_out, spec.threads) if grouping else Seen(held_out, None, None)
     assert fit.model.head is not None
-    return replace(
-        fit, model=replace(fit.model, head=Temperature(fit.model.head, factor), seen=seen)
-    )
+    head = Temperature(fit.model.head, factor)
+    return replace(fit, model=replace(fit.model, head=head, seen=seen))
+
+
+def _training_rows(spec: Specification, data: Training, train: Array) -> Training:
+    return weigh_classes(data.subset(train, pairwise=spec.pairwise)[0], spec.class_weight)
+
+
+def solver_for(
+    spec: Specification, data: Training, train: Array, *, shared: bool = False
+) -> tuple[engine.Solver, Training]:
+    """The solver that a fit to only the rows `train` would have, and those rows."""
+    spec, rows = replace(spec, progress=False), _training_rows(spec, data, train)
+    if spec.is_exact(len(train)):
+        return engine.exact_solver(spec, rows, shared=shared), rows
+    return LandmarkFit(spec, data.subset(train, pairwise=False)[0]).solver(), rows
+
+
+def _fit_exactly(spec: Specification, training: Training) -> engine.Fit:
+    weighted = weigh_classes(training, spec.class_weight)
+    solver = engine.exact_solver(spec, weighted)
+    fit = engine.solve(spec, solver, training.names, weighted)
+    if not spec.calibrate:
+        return fit
+    kernel = replace(spec.kernel, bandwidth=solver.kernel.bandwidth, scale=1.0)
+    del solver  # and its matrix
+    trial, same = Trial.of(training, spec.seed), replace(spec, kernel=kernel, landmarks=None)
+    solvers = (solver_for(same, training, fold.train) for fold in trial.folds)
+    grouping = None if spec.pairwise else Grouping.of(sample_for(training, spec.seed), spec.seed)
+    return _calibrated(spec, fit, trial, solvers, grouping)
+
+
+def calibrated(landmarks: LandmarkFit, fit: engine.Fit) -> engine.Fit:
+    """If that is asked for. The folds come from the sample's moments."""
+    if not (spec := landmarks.spec).calibrate:
+        return fit
+    trial = landmarks.grouping.trial
+    rows = (_training_rows(spec, trial.data, fold.train) for fold in trial.folds)
+    solvers = zip(landmarks.folds.solvers(), rows, strict=True)
+    return _calibrated(spec, fit, trial, solvers, landmarks.grouping)
 
 
 def fit_as_specified(spec: Specification, training: Training) -> engine.Fit:
-    """The engine's fit, calibrated if that is asked for."""
-    fit = engine.fit(spec, training)
-    return calibrated(spec, fit, training) if spec.calibrate else fit
+    """The whole fit of a projection to rows in memory."""
+    with blas_threads(spec.threads, n := len(training.labels)):
+        if spec.is_exact(n):
+            return _fit_exactly(spec, training)
+        landmarks = LandmarkFit(spec, training)
+        fit = engine.solve(spec, landmarks.solver(), training.names, training)
+        return calibrated(landmarks, fit)

@@ -24,27 +24,44 @@ class Trial:
 
     data: Training
     folds: list[Fold]
-    whole_domains: bool
+    obstacle: str | None  # why rows are held out in place of whole domains
 
     @staticmethod
-    def of(data: Training, seed: int) -> "Trial":
-        """Hold out whole domains or, with a warning where that cannot be done, rows."""
-        by_domain = domain_splits(data, FOLDS)
-        trial = Trial(data, _thinned(data, folds_of(data, by_domain)[0], seed), True)
+    def of(data: Training, seed: int, marks: Array | None = None) -> "Trial":
+        """Hold out whole domains or, where that cannot be done, rows. See `domain_splits`."""
+        by_domain = domain_splits(data, FOLDS, marks)
+        trial = Trial(data, _thinned(data, folds_of(data, by_domain)[0], seed), None)
         if trial.known.any():
             return trial
-        cause = (
+        obstacle = (
             "No domain can be held out, as the others lack its classes or hold only one"
             if by_domain
             else "One domain is too few to hold one out"
         )
-        warn(
-            f"{cause}, so calibration uses {FOLDS} folds of the rows. At a new domain, expect "
-            "answers that look surer than they are, and false alarms of shift.",
-            DomainWarning,
-        )
-        folds = folds_of(data, row_splits(data, FOLDS))[0]
-        return Trial(data, _thinned(data, folds, seed), False)
+        folds = folds_of(data, row_splits(data, FOLDS, marks))[0]
+        return Trial(data, _thinned(data, folds, seed), obstacle)
+
+    def to_calibrate(self) -> "Trial":
+        """The same, with a warning if it holds out rows."""
+        if self.obstacle:
+            warn(
+                f"{self.obstacle}, so calibration uses {FOLDS} folds of the rows. At a new domain, "
+                "expect answers that look surer than they are, and false alarms of shift.",
+                DomainWarning,
+            )
+        return self
+
+    @property
+    def whole_domains(self) -> bool:
+        return self.obstacle is None
+
+    @cached_property
+    def fold_of_row(self) -> Array:
+        """The number of the fold that holds each row out, or the number of folds if none does."""
+        found = np.full(len(self.data.labels), len(self.folds))
+        for number, fold in enumerate(self.folds):
+            found[np.isin(np.arange(len(found)), fold.train, invert=True)] = number
+        return found
 
     @property
     def tests(self) -> list[Array]:
@@ -90,11 +107,12 @@ class Trial:
 
 
 def _thinned(data: Training, folds: list[Fold], seed: int) -> list[Fold]:
-    share, rng = SCORED_ROWS / len(data.labels), np.random.default_rng(seed)
-    if share >= 1:
-        return folds
+    """A fold's tests come in the order of their rows, which renaming domains does not change."""
+    share, rng = min(1, SCORED_ROWS / len(data.labels)), np.random.default_rng(seed)
+
+    lots = rng.random(len(data.labels))
 
     def some(test: Array) -> Array:
-        return np.sort(rng.choice(test, max(1, round(share * len(test))), replace=False))
+        return np.sort(test[np.argsort(lots[test])[: max(1, round(share * len(test)))]])
 
-    return [Fold(fold.train, list(map(some, fold.tests))) for fold in folds]
+    return [Fold(fold.train, sorted(map(some, fold.tests), key=min)) for fold in folds]

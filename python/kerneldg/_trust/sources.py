@@ -1,30 +1,20 @@
-"""What is kept of the source rows: a sample to measure novelty by, and each column's summary."""
+"""What is kept of the source rows: each column's summary."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .. import _native, _sparse
-from .._engine.data.averages import GROUP_ROWS
+from .. import _sparse
 from .._engine.data.cells import UNLABELLED, Cells
 from .._engine.data.sampling import even_sample
 from .._engine.data.training import Training
-from .._folds import domain_splits, row_splits
-from .._model.seen import ColumnSummaries, HeldOut, Neighbors, Seen
-from .._rows import dense, divided, is_sparse, ranked_means
+from .._model.seen import GROUP_ROWS, ColumnSummaries
+from .._rows import dense, is_sparse, ranked_means
 from .._typing import Array, Rows
 from .columns import Columns, columns_of
 
 _SUMMARY_ROWS = 4000
-_REFERENCE_ROWS = 1000
-_NEIGHBORS = 5
-# A novelty of 1 is further out than this share of held-out rows.
-_ORDINARY = 0.99
-# Each fold keeps nine tenths of the reference rows, so its distances are nearly the model's own.
-_NOVELTY_FOLDS = 10
-# Where every held-out row has its equals among the others, any other row is novel.
-_LEAST_UNIT = 1e-6
 # Fewer rows than this have no mean or deviation worth comparing.
 FEWEST_ROWS = 10
 # The largest of 10 values in an exponential tail is about this many of their deviations above
@@ -32,14 +22,6 @@ FEWEST_ROWS = 10
 _TAIL_REACH = 2.2
 # A column's typical values are taken at up to this many ranks from either end.
 _TYPICAL_RANKS = 16
-
-
-def observe(training: Training, held_out: HeldOut, seed: int, threads: int) -> Seen:
-    """All that a model keeps in order to judge new rows."""
-    sample = _even_sample(training, seed)
-    scale, columns = summarize(sample, int(np.count_nonzero(training.labels != UNLABELLED)))
-    neighbors = _neighbors(sample, scale, held_out.whole_domains, seed, threads)
-    return Seen(held_out, neighbors, columns)
 
 
 def _even_sample(training: Training, seed: int) -> Training:
@@ -53,8 +35,9 @@ def _even_sample(training: Training, seed: int) -> Training:
     return replace(sample, X=sample.X[:], weights=weights)
 
 
-def summarize(sample: Training, n_rows: int) -> tuple[Array, ColumnSummaries]:
+def summarize(rows: Training, n_rows: int, seed: int) -> tuple[Array, ColumnSummaries]:
     """Each column's scale for novelty and its summary, from a sample of the `n_rows` sources."""
+    sample = _even_sample(rows, seed)
     n_cells = len(Cells.of(sample.labels, sample.domains)[0])
     parts = [_summarize(block, sample) for block in columns_of(sample.X, n_cells)]
     fields: dict[str, Any] = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
@@ -124,25 +107,3 @@ def _summarize(block: Columns, sample: Training) -> dict[str, Array]:
         "widest": deviations.max(axis=0) * unit,
         "narrowest_class": np.minimum(of_cells.min(axis=0), deviations.min(axis=0)) * unit,
     }
-
-
-def _neighbors(
-    sample: Training, scale: Array, whole_domains: bool, seed: int, threads: int
-) -> Neighbors:
-    """Every class has its share of the reference rows, so that a rare one is not novel."""
-    size = max(_REFERENCE_ROWS, int(sample.labels.max()) + 1)
-    reference = np.sort(even_sample(sample.labels, size, np.random.default_rng(seed)))
-    rows = divided(sample.X, scale)
-    # The unit is only an estimate, and float32 finds it in half the time.
-    rough = rows if is_sparse(rows) else (rows - rows[0]).astype(np.float32)
-    splits = (domain_splits if whole_domains else row_splits)(sample, _NOVELTY_FOLDS)
-    pairs = [(np.intersect1d(train, reference), test) for train, test in splits]
-    pairs = [(others, test) for others, test in pairs if len(others)]
-    count = min([_NEIGHBORS, *(len(others) for others, _ in pairs)])
-    distances, weights = np.zeros((2, rows.shape[0]))
-    for others, test in pairs:
-        found = _native.nearest_neighbors(rough[test], rough[others], count, threads)[1]
-        distances[test], weights[test] = found.mean(axis=1), sample.masses[test]
-    order = np.argsort(distances)
-    unit = distances[order[np.searchsorted(np.cumsum(weights[order]), _ORDINARY * weights.sum())]]
-    return Neighbors(scale, rows[reference], count, max(float(unit), _LEAST_UNIT))

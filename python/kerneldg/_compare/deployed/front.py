@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.preprocessing import StandardScaler
 
 from ..._checks import check_choice, check_number
-from ..._engine.data.sampling import sample_of_cells
+from ..._engine.data.sampling import covering_sample
 from ..._engine.data.training import Training
 from ..._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from ..._estimators.fit_input import Reading
@@ -26,9 +26,9 @@ from ..._selection.one_sided import ONE_SIDED, scorer_about
 from ..._text import listed
 from ..._trust.calibration import temper
 from ..._trust.holding_out import Trial
-from ..._trust.sources import observe
+from ..._trust.landmarks import Grouping, sample_for
+from ..._trust.novelty import observe
 from ..._typing import Array
-from ..baselines import BASELINE_ROWS
 from ..scoring import RMSE
 
 # Squares and reciprocals of such parameters stay finite.
@@ -112,15 +112,18 @@ class Deployed(UsesDomainsAndWeights, HoldsModel, BaseEstimator):
             self._note_choice(baseline)
             model, settled = self._as_model(baseline), clone(baseline)
             settled.set_params(given=baseline.choice_)
-            trial = Trial.of(sample_of_cells(training, BASELINE_ROWS, seed), seed)
+            grouping = Grouping.of(sample_for(training, seed), seed)
+            trial = grouping.trial.to_calibrate()
             parts = (trial.data.take(fold.train) for fold in trial.folds)
             assert model.head is not None
             with warnings.catch_warnings(action="ignore"):  # they would speak of a fold as of all
                 models = (self._as_model(_fitted(settled, part)) for part in parts)
                 head, held_out = self._judged(model.head, trial, models)
-            self._hold(model.steps, head, observe(training, held_out, seed, threads))
+            self._hold(model.steps, head, observe(grouping, held_out, threads))
             if self.scoring is not None:
-                self._check_scoring(sample_of_cells(training, _PROBED_ROWS, seed))
+                self._check_scoring(
+                    training.take(covering_sample(training.labels, _PROBED_ROWS, seed))
+                )
         return self
 
     def _check_scoring(self, rows: Training) -> None:

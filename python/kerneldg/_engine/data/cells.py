@@ -1,6 +1,6 @@
 """The table of domains by classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,16 @@ class Cells:
             keys, of_row, count = np.unique(codes, return_inverse=True, return_counts=True)
         mass = count.astype(np.float64) if weights is None else np.bincount(of_row, weights)
         return Cells(keys // width, keys % width - 1, count, mass), of_row
+
+    @staticmethod
+    def merged(parts: list["Cells"]) -> tuple["Cells", Array]:
+        """Return the cells of all parts' rows, and the place among them of each part's cells."""
+        label, domain, count, mass = (
+            np.concatenate([getattr(cells, name) for cells in parts])
+            for name in ("label", "domain", "count", "mass")
+        )
+        merged, place = Cells.of(label, domain, mass)
+        return replace(merged, count=np.bincount(place, count).astype(np.int64)), place
 
     def __len__(self) -> int:
         return len(self.count)

@@ -42,6 +42,11 @@ class ResponseMap:
                 return ResponseMap(middle, bandwidth, _SPACING * steps)
             bandwidth *= 2
 
+    @staticmethod
+    def plain(y: Array) -> "ResponseMap":
+        """With no bumps, for least squares."""
+        return ResponseMap(float(y.mean()), 1.0, np.empty(0))
+
     def __call__(self, y: Array) -> Array:
         shifted = np.asarray(y, np.float64)[:, np.newaxis] - self.middle
         bumps = np.exp(-np.minimum((shifted / self.bandwidth - self.centers) ** 2, 60))

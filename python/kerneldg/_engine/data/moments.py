@@ -30,6 +30,11 @@ _COPIES_OF_THE_SUMS = 6
 _FLOAT32_FROM_FLOPS = 2e10
 
 
+def is_long_pass(n_rows: int, width: int) -> bool:
+    """Whether float32 rows are worth summing in float32."""
+    return n_rows * width**2 >= _FLOAT32_FROM_FLOPS
+
+
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
     """``x -> k(x, rows) - shift``, followed by the columns of a continuous target."""
@@ -38,19 +43,31 @@ class FeatureMap:
     rows: Rows  # (L, d)
     shift: Array  # (L,), near the features' mean, against cancellation in the second moment
     response: ResponseMap | None
+    free_of_rows: bool | None = None  # true if no training row is among `rows`
 
     @staticmethod
-    def of(kernel: _native.Kernel, rows: Rows, values: Array | None, threads: int) -> "FeatureMap":
-        count = rows.shape[0]
+    def of(
+        kernel: _native.Kernel,
+        rows: Rows,
+        response: ResponseMap | None,
+        free_of_rows: bool,
+        threads: int,
+    ) -> "FeatureMap":
+        require_room_for_landmarks(count := rows.shape[0])
         mean = kernel.product(rows, rows, np.full((count, 1), 1 / count), threads)[:, 0]
         shift = mean.astype(np.float32).astype(np.float64)  # the same in either precision
-        return FeatureMap(kernel, rows, shift, None if values is None else ResponseMap.of(values))
+        return FeatureMap(kernel, rows, shift, response, free_of_rows)
+
+    def select(self, landmarks: Array) -> tuple["FeatureMap", Array]:
+        """The map of some landmarks, and its columns among this one's."""
+        columns = np.r_[landmarks, len(self.shift) : self.width]
+        return replace(self, rows=self.rows[landmarks], shift=self.shift[landmarks]), columns
 
     def suits_float32(self, training: Training) -> bool:
         """Whether to sum these rows' features in float32, which is twice as fast."""
         return (
             training.X.dtype == np.float32
-            and len(training.labels) * self.width**2 >= _FLOAT32_FROM_FLOPS
+            and is_long_pass(len(training.labels), self.width)
             and self.kernel.name in ("rbf", "laplacian")  # the others' values are unbounded
             and same_rows(self.rows.astype(np.float32), self.rows)
         )
@@ -124,7 +141,8 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         names = self.names | other.names
-        cells, sums = _merge_cells([(part.cells_in(names), part.sums) for part in (self, other)])
+        pieces = [(own.names.recode_cells(names, own.cells), own.sums) for own in (self, other)]
+        cells, sums = _merge_cells(pieces)
         return Moments(
             names,
             cells,
@@ -134,10 +152,13 @@ class Moments:
             math.hypot(self.rounding, other.rounding),
         )
 
-    def cells_in(self, names: Names) -> Cells:
-        """The cells, with the codes that their classes and domains have among `names`."""
-        labels, domains = self.names.recode(names, self.cells.label, self.cells.domain)
-        return replace(self.cells, domain=domains, label=labels)
+    def mapped(self, T: Array) -> "Moments":
+        """The moments of the features times T."""
+        second, unlabelled = (
+            T.T @ matrix @ T if matrix.size else matrix
+            for matrix in (self.second, self.unlabelled_second)
+        )
+        return replace(self, sums=self.sums @ T, second=second, unlabelled_second=unlabelled)
 
     def select(self, columns: Array) -> "Moments":
         """The moments of some features, with only the classes and domains that have rows."""
@@ -195,11 +216,6 @@ def _add(a: Array, b: Array) -> Array:
 
 
 def _merge_cells(pieces: list[tuple[Cells, Array]]) -> tuple[Cells, Array]:
-    label, domain, count, mass = (
-        np.concatenate([getattr(cells, name) for cells, _ in pieces])
-        for name in ("label", "domain", "count", "mass")
-    )
-    merged, place = Cells.of(label, domain, mass)
+    merged, place = Cells.merged([cells for cells, _ in pieces])
     _require_room_for(len(merged), pieces[0][1].shape[1])
-    sums = group_sums(np.vstack([sums for _, sums in pieces]), place, len(merged))
-    return replace(merged, count=np.bincount(place, count).astype(np.int64)), sums
+    return merged, group_sums(np.vstack([sums for _, sums in pieces]), place, len(merged))

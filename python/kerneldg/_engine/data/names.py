@@ -1,12 +1,12 @@
 """What the class and domain codes stand for."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._typing import Array
-from .cells import UNLABELLED
+from .cells import UNLABELLED, Cells
 
 
 def _union(a: Array, b: Array, what: str) -> Array:
@@ -38,6 +38,10 @@ class Names:
         if len(self.classes):
             labels = np.append(np.searchsorted(wider.classes, self.classes), UNLABELLED)[labels]
         return labels, np.searchsorted(wider.domains, self.domains)[domains]
+
+    def recode_cells(self, wider: "Names", cells: Cells) -> Cells:
+        labels, domains = self.recode(wider, cells.label, cells.domain)
+        return replace(cells, domain=domains, label=labels)
 
     def compact(self, labels: Array, domains: Array) -> tuple["Names", Array, Array]:
         """The names that occur among these codes, and the codes renumbered to match."""

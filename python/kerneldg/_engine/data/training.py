@@ -1,13 +1,26 @@
 """Training rows, with the codes of their classes and domains."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from ..._rows import in_memory, stack
 from ..._typing import Array, Rows
 from .names import Names
+
+Total = TypeVar("Total")
+
+
+class Source(Protocol):
+    """Training rows, in memory or in blocks on other machines."""
+
+    @property
+    def n_columns(self) -> int: ...
+
+    def total(self, work: Callable[["Training"], Total]) -> Total:
+        """The sum of the results for all blocks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +54,10 @@ class Training:
     weights: Array | None = None  # (n,), positive; a row of weight 2 counts as two rows
 
     @property
+    def n_columns(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
     def masses(self) -> Array:
         """The weights, or ones."""
         return np.ones(len(self.labels)) if self.weights is None else self.weights
@@ -54,6 +71,10 @@ class Training:
     def y(self) -> Array:
         """The same as the user gave it. An unlabelled row borrows the last class."""
         return self.names.classes[self.labels] if self.values is None else self.values
+
+    def total(self, work: Callable[["Training"], Total]) -> Total:
+        """As a `Source`, these rows are one block."""
+        return work(self)
 
     def take(self, rows: slice | Array) -> "Training":
         """Some rows, with their codes as they are."""

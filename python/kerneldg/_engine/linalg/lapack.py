@@ -164,12 +164,17 @@ _ILL_CONDITIONED = (
 )
 
 
-def solve_positive(b: Array, right: Array) -> Array:
-    """``b^-1 right`` for a positive definite b."""
+def positive_factor(b: Array) -> Array:
+    """The result of `cholesky_in_place` for a positive definite b."""
     for attempt in _jittered(b):
         if cholesky_in_place(factor := attempt.copy()):
-            return cholesky_solve(factor, right)
+            return factor
     raise ValueError(_ILL_CONDITIONED)
+
+
+def solve_positive(b: Array, right: Array) -> Array:
+    """``b^-1 right`` for a positive definite b."""
+    return cholesky_solve(positive_factor(b), right)
 
 
 def generalized_eigh(a: Array, b: Array, count: int) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ def _spread(second: Array, sums: Array, mass: Array) -> Array | float:
     return np.asarray(second - scaled.T @ scaled)
 
 
-def _noise(moments: Moments, L: int) -> float:
+def noise_of(moments: Moments, L: int) -> float:
     """The size of the second moment's rounding, in its weakest directions."""
     trace = sum(np.trace(part[:L, :L]) for part in (moments.second, moments.unlabelled_second))
     return max(float(2 * _EPS * trace + moments.rounding), 1e-300)
@@ -55,7 +55,7 @@ def _whole_space(features: FeatureMap, moments: Moments, gram: Array) -> Space:
 
     # An orthonormal basis of the landmarks' span in feature space.
     sizes, basis = lapack.eigh(gram)
-    noise, signal = _noise(moments, L), (basis * (total[:L, :L] @ basis)).sum(axis=0)
+    noise, signal = noise_of(moments, L), (basis * (total[:L, :L] @ basis)).sum(axis=0)
     kept = (sizes > 10 * _EPS * np.trace(gram)) & (signal + sizes > _ABOVE_NOISE * noise)
     if not kept.any() or signal.max() <= noise:
         raise ValueError(
@@ -102,7 +102,7 @@ def _narrow_space(
     kernel are only rounding. Adding its size to the diagonal damps them.
     """
     cells, sums, second = moments.cells, moments.sums, moments.second
-    noise, mass = _noise(moments, len(gram)), cells.mass[:, np.newaxis]
+    noise, mass = noise_of(moments, len(gram)), cells.mass[:, np.newaxis]
     mean = sums.sum(axis=0) / cells.total_mass
     means = sums / mass - mean
     if (second.diagonal() - cells.total_mass * mean**2).sum() <= len(gram) * noise:
@@ -139,13 +139,13 @@ class LandmarkSolver:
     def __init__(self, features: FeatureMap, moments: Moments, threads: int) -> None:
         self.features, self.moments, self._threads = features, moments, threads
         self.kernel, self.rows, self.cells = features.kernel, features.rows, moments.cells
-        self._gram = self.kernel.matrix(self.rows, threads=threads)
+        self.gram = self.kernel.matrix(self.rows, threads=threads)
         self._last: tuple[Hashable, Space] | None = None
 
     @cached_property
     def _whole(self) -> Space:
-        with blas_threads(self._threads, len(self._gram)):
-            return _whole_space(self.features, self.moments, self._gram)
+        with blas_threads(self._threads, len(self.gram)):
+            return _whole_space(self.features, self.moments, self.gram)
 
     def solve(self, problem: Problem, n_components: float | None) -> Solution:
         if problem.has_full_rank or not problem.is_function_of_kernel(self.cells):
@@ -155,8 +155,8 @@ class LandmarkSolver:
             narrow = Discriminant.of(problem, self.cells)
         key = narrow.key if narrow else shifted
         if self._last is None or self._last[0] != key:
-            with blas_threads(self._threads, len(self._gram) / 2):
-                space = narrow and _narrow_space(narrow, self.features, self.moments, self._gram)
+            with blas_threads(self._threads, len(self.gram) / 2):
+                space = narrow and _narrow_space(narrow, self.features, self.moments, self.gram)
             self._last = key, space or self._shifted_space(*shifted)
         return solve_in(self._last[1], problem, n_components)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..._engine.data.averages import GROUP_ROWS
+from ..._model.seen import GROUP_ROWS
 from ..._typing import Array
 
 # Why a column is left out. Each completes "Left out as ...".

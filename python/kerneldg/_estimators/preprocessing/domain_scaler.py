@@ -16,9 +16,9 @@ from ..._checks import (
     is_continuous,
     warn,
 )
-from ..._engine.data.averages import GROUP_ROWS
 from ..._model.batch import ScaleBatch, column_moments
 from ..._model.model import Model
+from ..._model.seen import GROUP_ROWS
 from ..._rows import dense, members_of, precision
 from ..._typing import Array, Rows
 from ..conventions import UsesDomains, all_or_nothing

@@ -1,13 +1,12 @@
 """What the projection methods share: fitting through the engine, and applying the result."""
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
 from ... import _native
@@ -24,7 +23,7 @@ from ..._model.batch import CenterBatch
 from ..._model.features import Expansion
 from ..._model.model import Model
 from ..._rows import dense, in_memory, is_sparse
-from ..._trust.calibration import calibrated, fit_as_specified, rows_to_calibrate
+from ..._trust.calibration import calibrated, fit_as_specified
 from ..._typing import Array, Rows, Target
 from ..conventions import UsesDomainsAndWeights, all_or_nothing
 from ..fit_input import Reading
@@ -33,7 +32,7 @@ from ..parameters import with_parameters
 from ..validation import read_rows, read_seed, require_two_classes, warn_if_confounded
 from ..weights import check_named_classes
 from . import distributed
-from .streaming import extend, sample_of
+from .streaming import extend
 
 _CANNOT_STREAM = (
     "partial_fit and Dask input need landmarks and keep no rows, which rules out n_landmarks=None, "
@@ -154,7 +153,7 @@ class KernelProjection(
             never read.
         sample_weight : array-like of shape (n,), optional
             A row of weight 2 counts as two rows, and one of weight 0 as none. So weights that
-            average far below 1 smooth as few rows would. The median bandwidth and the draw of
+            average far below 1 smooth as few rows would. The median bandwidth and the
             landmarks count each row of positive weight once.
 
         Returns
@@ -192,8 +191,8 @@ class KernelProjection(
         """Add rows to the fit, without revisiting earlier ones. They may be of new domains.
 
         The landmarks and the bandwidth come from the first chunk, unless `n_landmarks` is an
-        array. After an exact `fit` they come from its rows and this chunk. Each call solves
-        afresh, so use chunks of thousands of rows.
+        array. With "auto", a later chunk adds landmarks for a new class, or for a domain that lies
+        apart. Each call solves afresh, so use chunks of thousands of rows.
 
         Parameters
         ----------
@@ -226,13 +225,18 @@ class KernelProjection(
             raise ValueError(_CANNOT_STREAM)
         earlier = getattr(self, "fit_state_", None)
         if earlier is None and self.__sklearn_is_fitted__():
-            raise ValueError("The earlier fit kept nothing to add to. Call fit.")
+            raise ValueError(
+                "The earlier fit kept nothing to add to. Call fit or, for a model that was loaded, "
+                "save it with keep_training_data=True."
+            )
         columns = distributed.example_of(X) if distributed.is_dask(X) else X
         rows = read_rows(self, columns, reset=earlier is None, fitted=False)
         with blas_threads(spec.threads):
-            stream = extend(earlier, spec, self, X if distributed.is_dask(X) else rows, per_row)
-            if stream is None:
+            given = X if distributed.is_dask(X) else rows
+            added = extend(earlier, spec, self, given, per_row, more_to_come=not whole)
+            if added is None:
                 return
+            landmarks, stream = added
             self.fit_state_: Stream | Training | None = stream
             moments = stream.moments
             if spec.target == "classes":
@@ -244,37 +248,7 @@ class KernelProjection(
                     check_named_classes(spec.class_weight, self.classes_)
                     warn_if_confounded(moments.cells.label, moments.cells.domain)
             solver = LandmarkSolver(stream.features, moments, spec.threads)
-            fit = engine.solve(spec, solver, moments.names, None)
-            if spec.calibrate:
-                fit = calibrated(
-                    spec, fit, sample_of(spec, self, X, per_row, rows_to_calibrate(fit))
-                )
-            self.adopt(fit)
-
-    def fit_folds(
-        self,
-        X: Any,
-        y: Any,
-        groups: Any,
-        trains: Sequence[Array],
-        sample_weight: Array | None = None,
-    ) -> Iterator[Self] | None:
-        """Clones fitted to each set of rows, from one pass; None if they would not share one.
-
-        The weights must be positive.
-
-        :meta private:
-        """
-        template, spec = clone(self), self.specification()
-        plan = spec.plan(min(map(len, trains)))
-        if plan is None or spec.calibrate or spec.follows_data:
-            return None
-        data = Reading.of(spec).whole(template, X, y, groups, None, sample_weight).training
-        plan.require_room_in_folds(data, trains)  # now, before any other method's work
-        return (
-            copy.copy(template).adopt(engine.solve(spec, solver, training.names, training))
-            for solver, training in engine.fold_solvers(spec, plan, data, trains)
-        )
+            self.adopt(calibrated(landmarks, engine.solve(spec, solver, moments.names, None)))
 
     def adopt(self, fit: engine.Fit, kept: Array | None = None) -> Self:
         """Take on the engine's result. `kept` says which of the given rows it used, if not all.

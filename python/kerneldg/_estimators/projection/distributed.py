@@ -4,8 +4,7 @@ import copy
 import operator
 import sys
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import partial, reduce
 from typing import Any
@@ -13,16 +12,12 @@ from typing import Any
 import numpy as np
 
 from ..._checks import ShiftWarning, as_rows
-from ..._engine.data.landmarks import Candidates
-from ..._engine.data.moments import FeatureMap, Moments
-from ..._engine.data.training import Training
-from ..._engine.data.weights import ClassWeight, balancing, class_masses, weigh_classes
-from ..._engine.solvers.plan import LandmarkPlan
+from ..._engine.data.training import Total, Training
 from ..._optional import require
 from ..fit_input import Reading
 from .dask_blocks import is_dask, is_frame, is_shuffled, paired_blocks, whole_rows
 
-__all__ = ["answers_with", "example_of", "gather_moments", "gather_sample", "is_dask", "lazily"]
+__all__ = ["Blocks", "answers_with", "example_of", "is_dask", "lazily"]
 
 # Partial results are added this many at a time.
 _FAN_IN = 8
@@ -65,8 +60,8 @@ def _tree_sum(parts: list[Any], progress: bool) -> Any:
     return total
 
 
-def _on_block(work: Callable[..., Any], context: tuple[Any, ...], block: dict[str, Any]) -> Any:
-    estimator, reading, names, argument = context
+def _on_block(context: tuple[Any, ...], block: dict[str, Any]) -> Any:
+    estimator, reading, names, work = context
     if not block["X"].shape[0]:
         return None
     try:
@@ -76,73 +71,20 @@ def _on_block(work: Callable[..., Any], context: tuple[Any, ...], block: dict[st
     except ValueError as error:
         error.add_note("This is about one Dask block, whose rows are counted from its own start.")
         raise
-    return None if given is None else work(argument, given.training)
+    return None if given is None else work(given.training)
 
 
-def _candidates(seed: int, size: int, training: Training) -> Candidates:
-    return Candidates.of(training, size, seed)
+class Blocks:
+    """A Dask collection as a `Source`. The keys of `per_row` are arguments of `Reading.part`."""
 
+    def __init__(self, estimator: Any, reading: Reading, X: Any, per_row: dict[str, Any]) -> None:
+        self._blocks, self.n_columns = paired_blocks(X, per_row), int(X.shape[1])
+        self._context, self._progress = (estimator, reading, tuple(per_row)), estimator.progress
 
-def _masses(_: None, training: Training) -> Counter[Any]:
-    return Counter(class_masses(training))
-
-
-def _moments(threads: int, argument: tuple[FeatureMap, ClassWeight], rows: Training) -> Moments:
-    features, class_weight = argument
-    return Moments.of(features, weigh_classes(rows, class_weight), threads)
-
-
-def _tasks(
-    blocks: list[Any], context: tuple[Any, ...], work: Callable[..., Any], argument: Any
-) -> list[Any]:
-    task = require("dask", "dask").delayed(partial(_on_block, work))
-    once = _opaque((*context, argument))
-    return [task(once, block) for block in blocks]
-
-
-def gather_sample(
-    size: int, seed: int, estimator: Any, reading: Reading, X: Any, per_row: dict[str, Any]
-) -> Training:
-    """One pass for a sample that does not depend on the blocks."""
-    context = estimator, reading, tuple(per_row)
-    tasks = _tasks(paired_blocks(X, per_row), context, partial(_candidates, seed), size)
-    candidates: Candidates = _tree_sum(tasks, estimator.progress)
-    return candidates.sample
-
-
-def gather_moments(
-    plan: LandmarkPlan,
-    features: FeatureMap | None,
-    estimator: Any,
-    reading: Reading,
-    X: Any,
-    per_row: dict[str, Any],
-) -> tuple[FeatureMap, Moments]:
-    """One pass for the landmarks, unless they are known, one to balance classes, and the moments'.
-
-    The keys of `per_row` are arguments of `Reading.part`.
-    """
-    tasks = partial(_tasks, paired_blocks(X, per_row), (estimator, reading, tuple(per_row)))
-
-    def over_blocks(work: Callable[..., Any], argument: Any) -> Any:
-        return _tree_sum(tasks(work, argument), estimator.progress)
-
-    def block_by_block(size: int) -> Iterator[Candidates]:
-        return filter(
-            None, (task.compute() for task in tasks(partial(_candidates, plan.seed), size))
-        )
-
-    if features is None:
-        plan.require_room(block_by_block, None if is_frame(X) or np.isnan(X.shape[0]) else len(X))
-        candidates: Candidates | None = None
-        if plan.needs_candidates(reading.target == "continuous"):
-            candidates = over_blocks(LandmarkPlan.candidates, plan)
-        features = plan.feature_map(candidates)
-    class_weight = reading.class_weight
-    if class_weight == "balanced":
-        class_weight = balancing(over_blocks(_masses, None))
-    # Dask already runs a task on each core.
-    return features, over_blocks(partial(_moments, plan.threads or 1), (features, class_weight))
+    def total(self, work: Callable[[Training], Total]) -> Total:
+        task, once = require("dask", "dask").delayed(_on_block), _opaque((*self._context, work))
+        total: Total = _tree_sum([task(once, block) for block in self._blocks], self._progress)
+        return total
 
 
 def _opaque(value: Any) -> Any:

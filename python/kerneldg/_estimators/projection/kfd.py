@@ -12,7 +12,7 @@ class KFD(SupervisedProjection):
     """Kernel Fisher discriminant analysis on the pooled domains.
 
     It solves ``P B = (W + mu K) B Gamma``, with P and W the between-class and within-class
-    scatter. Domain ids are accepted, and change nothing.
+    scatter. Domain ids serve only to calibrate and, on many rows, to choose the landmarks.
 
     Parameters
     ----------

@@ -37,7 +37,8 @@ class MDA(SupervisedProjection):
     kernel : {"rbf", "laplacian", "linear", "polynomial", "precomputed"}
         See `gram`.
     bandwidth : float or "median"
-        The kernel's width. "median" is `median_bandwidth` of the training rows.
+        The kernel's width. "median" is `median_bandwidth` of the training rows or, with
+        landmarks, of 600 of them.
     bandwidth_scale : float
         Multiplies the bandwidth.
     degree : int
@@ -56,14 +57,14 @@ class MDA(SupervisedProjection):
         "source" treats each new row on its own. "batch", as in the paper, centres the rows of
         each call on their own mean: pass one whole domain at a time, with its usual class mix.
     n_landmarks : "auto", int, array-like of shape (L, d) or None
-        Landmarks make time linear in the rows, and memory independent of them. "auto" is exact up
-        to 12,000 rows. Above that it takes as many as held-out rows show to pay, and stays exact
-        if that is better and affordable. None is always exact. A count draws that many rows, from
-        every class and domain; an array gives them. With landmarks, the median bandwidth is theirs.
+        Landmarks are averages of at least 10 rows, so the model holds no training row and its time
+        is linear in the rows. "auto" usually takes 384, and more or fewer where held-out domains
+        show that to pay. A count takes that many. An array gives them, and the median bandwidth is
+        then theirs. None fits exactly, and keeps every row; so does a fit to under 10 rows.
     n_jobs : int or None
         Threads. None uses every core.
     random_state : int, RandomState or None
-        Seeds the draw of landmarks.
+        Seeds the landmarks.
     progress : bool
         Whether to show a progress bar on a pass over the rows, or on the iterative solver.
     class_weight : dict, "balanced" or None

@@ -224,6 +224,7 @@ FEATURE_MAP = _part(
     rows=AnyRows("nd"),
     shift=floats("n"),
     response=Maybe(RESPONSE_MAP),
+    free_of_rows=Maybe(BOOLEAN),
 )
 MOMENTS = _part(
     "moments",
