@@ -56,8 +56,9 @@ MAIN: dict[str, Fit] = {
 METHODS: dict[str, Fit] = MAIN | {
     "1-NN": lambda X, y, _: KNeighborsClassifier(1).fit(X, y),
     "MDA, not calibrated": _ours(kdg.MDA),
+    "MDA, exact": _ours(kdg.MDA, n_landmarks=None),
     "MDA, gamma=0": _ours(kdg.MDA, gamma=0),
-    "MDA, paper's setting": _ours(kdg.MDA, alpha=1, gamma=1, head="1nn"),
+    "MDA, paper's setting": _ours(kdg.MDA, alpha=1, gamma=1, head="1nn", n_landmarks=None),
     "MDACV": _ours(kdg.MDACV),
     "KFD": _ours(kdg.KFD),
     "CIDG": _ours(kdg.CIDG),

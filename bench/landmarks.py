@@ -1,10 +1,9 @@
-"""The default on many rows, many landmarks, and exact fits beyond memory."""
+"""The default count of landmarks and the cost of choosing it, many landmarks, and exact fits beyond memory."""
 
 import importlib.util
 import time
 import warnings
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
@@ -14,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
 from harness import best_times, data_folder, report, resident_peak, run, sites
-from kerneldg._engine import specification
 from real_data import load, splits
 
 PEER_ROWS = 200_000  # The peer stores n x L matrices, so it gets fewer rows.
@@ -45,17 +43,29 @@ def cytometry() -> None:
     report("points behind 1,000 landmarks", theirs - ours, most=0.3, note=f"{ours:.2f}%")
 
 
-def no_cliff() -> None:
-    """Points of accuracy behind the exact fit, with the limit of exact rows at 3,000"""
+def choice() -> None:
+    """Time to choose the count of landmarks, over that of a fit that is given the count"""
+    for name in "myo_emg", "amazon_reviews", "cytof_multicenter":
+        raw, y, domain = _whole_set(name)
+        X, train, _ = next(iter(splits(raw, domain, 0)))
+        source = X[train], y[train], domain[train]
+        count = kdg.MDA().fit(*source).landmarks_.shape[0]
+        fits = (partial(kdg.MDA(n_landmarks=own).fit, *source) for own in ("auto", count))
+        chosen, given = best_times(*fits, repeats=3)
+        note = f"{chosen:.2f} s against {given:.2f} s, L = {count}"
+        report(name, chosen / given - 1, most=1, note=note)
+
+
+def against_exact() -> None:
+    """Points of accuracy behind the exact fit, on all rows"""
     for name in "myo_emg", "amazon_reviews":
         raw, y, domain = _whole_set(name)
         scores = []
         for X, train, test in splits(raw, domain, 0):
-            with mock.patch.object(specification, "EXACT_UP_TO", 3000):
-                models = [
-                    kdg.MDA(n_landmarks=count).fit(X[train], y[train], domain[train])
-                    for count in ("auto", None, 1000)
-                ]
+            models = [
+                kdg.MDA(n_landmarks=count).fit(X[train], y[train], domain[train])
+                for count in ("auto", None, 1000)
+            ]
             scores.append([100 * model.score(X[test], y[test]) for model in models])
         ours, exact, thousand = np.mean(scores, axis=0)
         report(name, exact - ours, most=0.5, note=f"{ours:.2f}%; 1,000 landmarks {thousand:.2f}%")
@@ -102,4 +112,4 @@ def beyond_memory() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", kdg.DomainWarning)
-    run(__doc__, cytometry, no_cliff, many_landmarks, beyond_memory)
+    run(__doc__, cytometry, choice, against_exact, many_landmarks, beyond_memory)

@@ -127,12 +127,17 @@ def sparse() -> None:
     for n, d, share in (5000, 100_000, 0.001), (5000, 2000, 0.1):
         X, y, domain = _counts(n, d, share)
         report(f"{n:,} x {d:,} at {share:.1%}: input", 12 * X.nnz / 1e6)
-        for model in kdg.MDA(), kdg.MDA(n_landmarks=LANDMARKS, calibration="domains"):
+        for model in (
+            kdg.MDA(),
+            kdg.MDA(n_landmarks=LANDMARKS, calibration="domains"),
+            kdg.MDA(n_landmarks=None),
+        ):
             fit = partial(model.fit, X, y, domain)
             peak, (seconds,) = resident_peak(fit), best_times(fit, repeats=1)
             report(f"{model}: peak", peak / 1e6, note=f"{seconds:.1f} s")
             with tempfile.TemporaryDirectory() as folder:
-                kdg.save(model, path := Path(folder) / "model.kdg")
+                path = Path(folder) / "model.kdg"
+                kdg.save(model, path, keep_training_data=model.n_landmarks is None)
                 report(f"{model}: file", path.stat().st_size / 1e6)
     for share in 0.02, 0.1, 0.16, 0.25:
         X = _counts(1500, 2000, share)[0]

@@ -71,16 +71,17 @@ def _cholesky(K: np.ndarray) -> Seconds:
 
 
 def fit() -> None:
-    """Default MDA.fit (d = 64, 10 classes, 4 domains)"""
+    """Exact MDA.fit (d = 64, 10 classes, 4 domains)"""
     for n, target in ((4000, 1), (12_000, 0.4)):
         X, y, domain = sites(n, 64)
-        call = partial(kdg.MDA().fit, X, y, domain)
+        call = partial(kdg.MDA(n_landmarks=None).fit, X, y, domain)
         ours, peer = best_times(call, partial(_cholesky, kdg.gram(X)), repeats=5 if n < 5000 else 2)
         report(f"n = {n}: time in Choleskys", ours / peer, most=target, note=f"{ours:.2f} s")
         peak = max(resident_peak(call), traced_peak(call))
         report(f"n = {n}: peak memory in n x n matrices", peak / (8 * n * n), most=1.3)
         features = call().transform(X[:500] + 0.1)
-        direct = kdg.MDA(solver="direct").fit(X, y, domain).transform(X[:500] + 0.1)
+        peer_model = kdg.MDA(n_landmarks=None, solver="direct").fit(X, y, domain)
+        direct = peer_model.transform(X[:500] + 0.1)
         error = np.abs(features - direct).max() / np.abs(direct).max()
         report(f"n = {n}: relative distance from the direct solve", error, most=1e-6)
 
@@ -93,13 +94,14 @@ def fit() -> None:
 
     default, serial = best_times(partial(many_fits, None), partial(many_fits, 1))
     note = f"{default / 50 * 1e3:.1f} ms"
-    report("n = 200: default threads over one thread", default / serial, most=1.5, note=note)
+    report("n = 200, on landmarks: default threads over one thread", default / serial, most=1.5, note=note)
 
 
 def domains() -> None:
     """1,000 domains: time over that with 10 (n = 4,000, d = 16, 4 classes)"""
     few, many = sites(4000, 16, 4, 10), sites(4000, 16, 4, 1000)
-    for model in kdg.MDA(), kdg.CIDG(), kdg.MDA(solver="direct"):
+    exact = [kdg.MDA(n_landmarks=None, solver=solver) for solver in ("auto", "direct")]
+    for model in kdg.MDA(), kdg.CIDG(), *exact:
         with warnings.catch_warnings(action="ignore"):  # about domains of a few rows
             base, ours = best_times(partial(model.fit, *few), partial(model.fit, *many))
         report(repr(model), ours / base, most=1.5, note=f"{ours:.2f} s")
@@ -129,9 +131,9 @@ def search() -> None:
 
 
 def methods() -> None:
-    """The other projection methods (n = 4,000, d = 64, 10 classes, 4 domains)"""
+    """The other projection methods, fitted exactly (n = 4,000, d = 64, 10 classes, 4 domains)"""
     X, y, domain = sites(4000, 64)
-    fits = [partial(method().fit, X, y, domain) for method in (kdg.MDA, kdg.KFD, kdg.CIDG)]
+    fits = [partial(m(n_landmarks=None).fit, X, y, domain) for m in (kdg.MDA, kdg.KFD, kdg.CIDG)]
     mda, *others = best_times(*fits)
     for name, seconds in zip(("KFD", "CIDG"), others, strict=True):
         report(f"{name}: time over MDA's", seconds / mda, most=1.3)
@@ -144,7 +146,8 @@ def methods() -> None:
         (kdg.StationaryCA, reference.stationary_ca, [None], smooth),
     ):
         with warnings.catch_warnings(action="ignore"):  # DICA has only 9 components
-            (ours,) = best_times(partial(method(10, **options).fit, X, y, domain), repeats=2)
+            model = method(10, n_landmarks=None, **options)
+            (ours,) = best_times(partial(model.fit, X, y, domain), repeats=2)
         (peer,) = best_times(
             partial(dense, K, *labels, domain, n_components=10, **options), repeats=1
         )

@@ -120,7 +120,7 @@ def test_sampling_follows_its_seed():
 
 def test_bounds_equal_the_theorems_on_a_dense_solution():
     groups, n, m, each = np.arange(60) % 3, 60, 3, 20
-    model = kdg.MDA(alpha=5.0, gamma=2.0).fit(X, y, groups)
+    model = kdg.MDA(alpha=5.0, gamma=2.0, n_landmarks=None).fit(X, y, groups)
     K = reference.center_gram(reference.gram(X))
     G, F, P, Q = reference.scatter_matrices(K, y, groups)
     # The constant vector is in every matrix's null space, and ones/n fills it.
@@ -146,12 +146,32 @@ def test_bounds_equal_the_theorems_on_a_dense_solution():
     assert scaled.distortion == pytest.approx(np.sum(np.diag(B.T @ K @ B) / values))
 
 
+def test_bounds_on_landmarks_take_the_projections_norm_and_all_rows():
+    model, exact = (kdg.MDA(n_landmarks=count).fit(X, y, site) for count in ("auto", None))
+    K = reference.gram(model.landmarks_, bandwidth=model.bandwidth_)
+    W = model.expansion_.weights
+    assert kdg.risk_bounds(model, scaled=True).distortion == pytest.approx(np.trace(W.T @ K @ W))
+    ours, theirs = kdg.risk_bounds(model), kdg.risk_bounds(exact)
+    assert ours.excess_risk == pytest.approx(theirs.excess_risk, rel=0.05)
+    assert ours.generalization_error == pytest.approx(theirs.generalization_error, rel=0.05)
+    assert ours.notes == theirs.notes
+
+
+def test_averages_do_not_bound_an_unbounded_kernel():
+    model, exact = (kdg.MDA(kernel="linear", n_landmarks=n).fit(X, y, site) for n in ("auto", None))
+    with pytest.raises(ValueError, match="Pass kernel_bound"):
+        kdg.risk_bounds(model)
+    ours, theirs = (kdg.risk_bounds(own, kernel_bound=9) for own in (model, exact))
+    assert ours.excess_risk == pytest.approx(theirs.excess_risk, rel=1e-4)
+
+
 def test_bounds_say_where_they_fail():
     one = kdg.risk_bounds(kdg.MDA(alpha=1e4).fit(X, y, np.zeros(60)))
     # With one domain, the term sqrt(log(1 / 0.05) / 2) alone is above 1.
     assert (one.excess_risk_vacuous, one.generalization_error_vacuous) == (False, True)
     assert ["vacuous" in line for line in str(one).split("\n")[1:3]] == [False, True]
-    notes = " ".join(kdg.risk_bounds(kdg.MDA(kernel="linear").fit(X, y, site)).notes)
+    exact = kdg.MDA(kernel="linear", n_landmarks=None).fit(X, y, site)
+    notes = " ".join(kdg.risk_bounds(exact).notes)
     assert f"kernel_bound={np.linalg.norm(X - X.mean(axis=0), axis=1).max():.4g}" in notes
     assert f"the smallest, {np.bincount(site).min()} rows" in notes
 

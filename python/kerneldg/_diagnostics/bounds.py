@@ -92,7 +92,7 @@ def risk_bounds(
     kernel_bound : float, optional
         U_kx, the square root of the largest value of the model's kernel. By default 1 for "rbf"
         and "laplacian", and the largest on the training rows for "linear" and "polynomial". A
-        precomputed kernel needs it.
+        precomputed kernel needs it, as do those two in a model that holds no training rows.
     embedding_bound : float
         U_k'x, the same for the kernel that embeds each domain.
     domain_kernel_bound : float
@@ -129,8 +129,15 @@ def risk_bounds(
                 "With kernel='precomputed', pass kernel_bound: the square root of the kernel's "
                 "largest value."
             )
+        unbounded = kernel.name in ("linear", "polynomial")
+        if unbounded and model.expansion_.free_of_rows:
+            raise ValueError(
+                f"The {kernel.name} kernel is unbounded, and the model's landmarks would understate "
+                "its values. Pass kernel_bound, the square root of the kernel's largest value, or "
+                "fit with n_landmarks=None."
+            )
         kernel_bound = math.sqrt(kernel_diagonal(kernel, model.expansion_.rows).max())
-        if kernel.name in ("linear", "polynomial"):
+        if unbounded:
             notes.append(
                 f"The {kernel.name} kernel is unbounded. kernel_bound={kernel_bound:.4g} comes "
                 "from the training rows, and new rows may exceed it."

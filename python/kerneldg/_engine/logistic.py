@@ -64,7 +64,9 @@ def logistic(
     scatter = (F.T * masses) @ F if whiten else None
     for cost in costs:
         if scatter is None:
-            found = _descend(F, mean - origin, norm / cost, rows, start)
+            unit = norm**-0.5  # so that the steps do not depend on the columns' unit
+            found = _descend(F * unit, (mean - origin) * unit, 1 / cost, rows, start)
+            found[1:] *= unit
         else:
             penalty = (np.dot(norm, np.eye(d)) + _JITTER * np.mean(norm) * np.eye(d)) / cost
             factor = np.triu(positive_factor(curvature * scatter + penalty))

@@ -30,7 +30,8 @@ Option = Callable[[int], Refinement]
 
 def misleading(labels: Array, rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
     """Batches from one domain, as their kind and their places in it."""
-    classes, code = np.unique(labels, return_inverse=True)
+    classes, firsts, code = np.unique(labels, return_index=True, return_inverse=True)
+    code = np.argsort(np.argsort(firsts))[code]  # the draws must not depend on the classes' names
     for _ in range(2):
         kept = _RAREST ** rng.random(len(classes))
         yield "skewed", np.flatnonzero(rng.random(len(labels)) < (kept / kept.max())[code])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._engine.data.training import Training
 from .._engine.fit import solve
@@ -67,7 +68,7 @@ def fit_mda(alpha_per_row: float, solver: LandmarkSolver, threads: int) -> Chain
 
 def _total_variance(X: Rows) -> float:
     if is_sparse(X):
-        return float((X.power(2).mean(axis=0) - X.mean(axis=0) ** 2).sum())
+        return float(mean_variance_axis(X, axis=0)[1].sum())
     return float(X.var(axis=0).sum())
 
 
