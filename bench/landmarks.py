@@ -1,4 +1,4 @@
-"""The default count of landmarks and the cost of choosing it, many landmarks, and exact fits beyond memory."""
+"""The default count of landmarks and its choice, many landmarks, and exact fits beyond memory."""
 
 import importlib.util
 import time

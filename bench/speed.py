@@ -94,7 +94,12 @@ def fit() -> None:
 
     default, serial = best_times(partial(many_fits, None), partial(many_fits, 1))
     note = f"{default / 50 * 1e3:.1f} ms"
-    report("n = 200, on landmarks: default threads over one thread", default / serial, most=1.5, note=note)
+    report(
+        "n = 200, on landmarks: default threads over one thread",
+        default / serial,
+        most=1.5,
+        note=note,
+    )
 
 
 def domains() -> None:

@@ -116,7 +116,9 @@ def fitted(request):
 
 def test_it_is_saved(fitted, tmp_path):
     model, X, method = fitted
-    kdg.save(model, tmp_path / "model.kdg")
+    kdg.save(
+        model, tmp_path / "model.kdg", keep_training_data=isinstance(model, PooledSVMClassifier)
+    )
     loaded, expected = kdg.load(tmp_path / "model.kdg"), getattr(model, method)(X)
     assert_array_equal(getattr(loaded, method)(X), expected)
     assert_array_equal(loaded.novelty(X), model.novelty(X))
@@ -125,7 +127,8 @@ def test_it_is_saved(fitted, tmp_path):
 def test_it_is_exported(fitted):
     runtime = pytest.importorskip("onnxruntime")
     model, X, method = fitted
-    session = runtime.InferenceSession(kdg.to_onnx(model).SerializeToString())
+    graph = kdg.to_onnx(model, keep_training_data=isinstance(model, PooledSVMClassifier))
+    session = runtime.InferenceSession(graph.SerializeToString())
     (given,) = session.get_inputs()
     outputs = session.run(None, {given.name: X.astype(given.type[7:-1].replace("float", "f"))})
     assert_allclose(outputs[method != "predict"].squeeze(), getattr(model, method)(X), atol=1e-4)

@@ -37,7 +37,7 @@ def svm(train, costs=None, **options):
 def test_whole_weights_equal_repeated_rows_and_zero_drops_a_row():
     given = np.where(np.arange(len(y)) % 7, weights, 0)
     methods = {
-        "MDA": kdg.MDA(bandwidth=2.0),
+        "MDA": kdg.MDA(bandwidth=2.0, n_landmarks=None),
         "landmarks": kdg.MDA(bandwidth=2.0, n_landmarks=X[:20]),
         "pipeline": make_pipeline(StandardScaler(), GaussianNB()),
     }

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
-from kerneldg._engine import specification
+from kerneldg._trust import landmarks
 
 rng = np.random.default_rng(0)
 site = np.arange(1500) % 15
@@ -73,13 +73,11 @@ def test_weights_say_which_rows_to_follow():
     assert error(fit(mixed, sample_weight=np.where(trusted, 1, 1e-3)[seen]), X[:, 0]) < 0.05
 
 
-def test_many_rows_take_landmarks(model, monkeypatch):
-    monkeypatch.setattr(specification, "EXACT_UP_TO", 500)
-    monkeypatch.setattr(specification, "DEFAULT_LANDMARKS", 250)
-    approximate = fit(y)
-    sizes = {len(part.rows) for part in approximate.model_.head.walk() if hasattr(part, "rows")}
-    assert sizes == {250}
-    assert error(approximate, y) < 1.1 * error(model, y)
+def test_large_data_is_weighed_on_a_sample(model, monkeypatch):
+    monkeypatch.setattr(landmarks, "_SAMPLE_ROWS", (500, 500))
+    sampled = fit(y)
+    assert sampled.model_.seen.held_out.n_rows == 500
+    assert error(sampled, y) < 1.1 * error(model, y)
 
 
 def test_it_is_saved_and_exported_with_its_encoder(tmp_path):
@@ -146,6 +144,7 @@ def test_options_that_do_not_fit_are_named(run, options, message):
 
 def test_parameters_reach_the_method(run):
     given = "--param kernel=laplacian --param n-landmarks=None --param alphas=10,1e2"
+    given += " --keep-training-data"
     run(f"fit data.csv --label kind --domain site --method mdacv {given} -o m.kdg")
     fitted = kdg.load("m.kdg")[-1]
     assert (fitted.kernel, fitted.n_landmarks, fitted.alphas) == ("laplacian", None, (10, 100.0))

@@ -1,5 +1,7 @@
 """The ensembles' members, and what their landmarks may depend on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,11 +14,13 @@ from sklearn.linear_model import LogisticRegression
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._engine import logistic
+from kerneldg._engine.data.names import Names
 from kerneldg._engine.data.training import Training
 from kerneldg._ensemble.bases import Bases
 from kerneldg._ensemble.members import LINEAR, RBF, Member, fit_members
 from kerneldg._model.features import Expansion
 from kerneldg._model.record import through
+from kerneldg._trust.landmarks import Grouping
 
 X, y, domain = sites(180, domains=4, separation=0.7)
 VALUES = np.sin(2 * X[:, 0]) + X[:, 1]
@@ -26,7 +30,10 @@ WIDE = np.hstack([3 * X, sparse.random(180, 420, 0.1, random_state=0).toarray()]
 
 
 def bases_of(rows, weights=None):
-    return Bases.of(Training(rows, y, domain, weights=weights), None, 0, 1, RBF)
+    n, names = rows.shape[0], Names(np.unique(y), np.unique(domain))
+    return Bases.of(
+        Training(rows, y[:n], domain[:n], weights=weights, names=names), None, 0, 1, RBF
+    )
 
 
 def logistic_member(basis, rows):
@@ -37,7 +44,10 @@ def logistic_member(basis, rows):
 
 @pytest.mark.parametrize(
     ("basis", "rows", "form"),
-    [(RBF, X, np.array), *((LINEAR, r, f) for r in (X, WIDE) for f in (np.array, sparse.csr_array))],
+    [
+        (RBF, X, np.array),
+        *((LINEAR, r, f) for r in (X, WIDE) for f in (np.array, sparse.csr_array)),
+    ],
     ids=["kernel", "dense", "sparse", "wide and dense", "wide and sparse"],
 )
 def test_logistic_members_are_scikit_learns(monkeypatch, basis, rows, form):
@@ -51,6 +61,7 @@ def test_logistic_members_are_scikit_learns(monkeypatch, basis, rows, form):
     assert_allclose(found, peer.predict_proba(Z), atol=0.02)  # it stops early
     monkeypatch.setattr(logistic, "_MOST_STEPS", 1000)
     monkeypatch.setattr(logistic, "_TOLERANCE", 0)
+    monkeypatch.setattr(logistic, "_JITTER", 1e-12)
     assert_allclose(logistic_member(basis, form(rows))[0], peer.predict_proba(Z), atol=1e-4)
 
 
@@ -118,11 +129,13 @@ def test_the_members_share_one_set_of_landmarks(model, target):
     assert not np.isclose(landmarks[:, np.newaxis], units).all(axis=2).any()
 
 
-@pytest.mark.parametrize("n", [60, 180], ids=["groups that span folds", "groups within folds"])
-def test_a_folds_landmarks_have_nothing_of_its_held_out_rows(n):
+@pytest.mark.parametrize(
+    ("n", "count"), [(60, 3), (180, 192)], ids=["across folds", "within folds"]
+)
+def test_a_folds_landmarks_have_nothing_of_its_held_out_rows(n, count):
     # Each row has a column of its own, which shows the landmarks that it has gone into.
-    rows = np.eye(n)
-    bases = Bases.of(Training(rows, y[:n], domain[:n]), None, 0, 1, RBF)
+    bases = bases_of(np.eye(n))
+    bases = replace(bases, grouping=Grouping.of(bases.grouping.sample, 0, count))
     trial = bases.grouping.trial
     for fold, on in zip(trial.folds, bases.folds(RBF), strict=True):
         held_out = trial.data.X[np.concatenate(fold.tests)].any(axis=0)
@@ -132,9 +145,12 @@ def test_a_folds_landmarks_have_nothing_of_its_held_out_rows(n):
 
 @pytest.mark.filterwarnings("ignore:On held-out source domains the members did no better")
 @pytest.mark.parametrize("classes", [2, 12])
-def test_on_wide_noise_held_out_accuracy_is_at_chance(classes):
+@pytest.mark.parametrize(
+    "form", [np.array, lambda X: sparse.csr_array(X > 2)], ids=["dense", "sparse"]
+)
+def test_on_wide_noise_held_out_accuracy_is_at_chance(form, classes):
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(240, 500)), rng.permutation(240) % classes
-    scores = kdg.AutoClassifier().fit(rows, labels, np.arange(240) % 3).scores_
+    scores = kdg.AutoClassifier().fit(form(rows), labels, np.arange(240) % 3).scores_
     error = np.sqrt((classes - 1) / classes**2 / 240)
     assert_allclose(scores, 1 / classes, atol=3 * error)

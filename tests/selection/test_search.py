@@ -62,7 +62,7 @@ def test_one_factorisation_for_each_fold_bandwidth_and_alpha(monkeypatch):
     calls, solve = [], shifted.solve
     monkeypatch.setattr(shifted, "solve", lambda *a: calls.append(1) or solve(*a))
     grid = {"alphas": [1, 9], "betas": [0, 1], "gammas": [0, 1, 2], "bandwidth_scales": [1, 2]}
-    MDACV(**grid, refit=False).fit(X, y, domain)
+    MDACV(**grid, n_landmarks=None, refit=False).fit(X, y, domain)
     assert len(calls) == 3 * 2 * 2
 
 
@@ -148,13 +148,22 @@ def test_a_domain_where_the_score_is_undefined_is_pooled_with_the_others():
 
 def test_a_domain_with_little_spread_does_not_decide_a_regression_search():
     target = np.where(domain == 0, 1e-3, 1) * (np.sin(X[:, 0]) + X[:, 1])
-    model, grid = kdg.DICA(3, target="continuous"), {"bandwidth_scale": [0.01, 1]}
+    model, grid = kdg.DICA(3, target="continuous", n_landmarks=None), {"bandwidth_scale": [0.01, 1]}
     options = {"cv": LeaveOneGroupOut(), "scoring": "neg_mean_squared_error"}
     peer = GridSearchCV(model, grid, **options).fit(X, target, groups=domain, sample_domain=domain)
     ours = ProjectionCV(model, grid, selection="best").fit(X, target, domain)
     expected = 1 + peer.cv_results_["mean_test_score"] / target.var()
     assert_allclose(ours.cv_results_["mean_test_score"], expected)
     assert ours.best_params_ == peer.best_params_
+
+
+def test_a_bandwidth_too_narrow_for_the_landmarks_is_left_out_of_the_grid():
+    with pytest.warns(UserWarning, match="1 of 2 settings .* Check the bandwidth"):
+        search = ProjectionCV(MDA(), {"bandwidth_scale": [1e-3, 1]}).fit(X, y, domain)
+    assert search.cv_results_["params"] == [search.best_params_] == [{"bandwidth_scale": 1}]
+    assert search.best_score_ == ProjectionCV(MDA(), {}).fit(X, y, domain).best_score_
+    with pytest.raises(ValueError, match="Check the bandwidth"):
+        ProjectionCV(MDA(), {"bandwidth_scale": [1e-4, 1e-3]}).fit(X, y, domain)
 
 
 def test_one_domain_says_what_it_does_instead():

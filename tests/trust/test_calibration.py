@@ -95,7 +95,8 @@ def test_a_precomputed_kernel_calibrates_as_its_rows_do(weights):
     K, new = kdg.gram(X, bandwidth=3.0), kdg.gram(NEW, X, bandwidth=3.0)
     plain, ours = fit_both(kdg.MDA(kernel="precomputed"), K, Y, DOMAIN, sample_weight=weights)
     assert_only_the_temperature_differs(plain, ours, new)
-    from_rows = calibrated(kdg.MDA(bandwidth=3.0)).fit(X, Y, DOMAIN, sample_weight=weights)
+    from_rows = calibrated(kdg.MDA(bandwidth=3.0, n_landmarks=None))
+    from_rows.fit(X, Y, DOMAIN, sample_weight=weights)
     assert_allclose(ours.predict_proba(new), from_rows.predict_proba(NEW), atol=1e-6)
     for function in kdg.novelty, kdg.shift_report:
         with pytest.raises(ValueError, match="precomputed kernel has none"):
@@ -183,7 +184,7 @@ def test_a_tight_fit_loses_its_false_certainty():
 )
 def test_a_file_a_pickle_and_the_predictor_answer_alike(estimator, tmp_path):
     model = clone(estimator).fit(X, Y, DOMAIN)
-    kdg.save(model, tmp_path / "model.kdg")
+    kdg.save(model, tmp_path / "model.kdg", keep_training_data=getattr(model, "head", "") == "1nn")
     for copy in kdg.load(tmp_path / "model.kdg"), pickle.loads(pickle.dumps(model)):
         for method in "predict_proba", "predict_set", "novelty":
             assert_array_equal(getattr(copy, method)(NEW), getattr(model, method)(NEW))

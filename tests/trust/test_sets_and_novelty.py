@@ -65,15 +65,16 @@ def test_a_bad_coverage_is_refused(model, coverage):
         model.predict_set(NEW, coverage)
 
 
-def test_novelty_is_a_distance_to_five_neighbours_in_the_held_out_rows_unit():
+def test_novelty_is_the_distance_to_the_nearest_average_in_the_held_out_rows_unit():
+    # With one landmark for each class, the averages are the classes' means.
+    def distances(rows, train):
+        means = [X[train & (own == Y)].mean(axis=0) for own in range(4)]
+        return cdist(rows, means, "seuclidean", V=X.var(axis=0)).min(axis=1)
+
     domain = DOMAIN % 5
-
-    def distances(rows, others):
-        return np.sort(cdist(rows, others, "seuclidean", V=X.var(axis=0)))[:, :5].mean(axis=1)
-
-    held_out = np.concatenate([distances(X[domain == s], X[domain != s]) for s in range(5)])
-    expected = distances(NEW, X) / np.quantile(held_out, 0.99, method="inverted_cdf")
-    assert_allclose(mda().fit(X, Y, domain).novelty(NEW), expected, rtol=1e-4)
+    held_out = np.concatenate([distances(X[domain == s], domain != s) for s in range(5)])
+    expected = distances(NEW, domain >= 0) / np.quantile(held_out, 0.99, method="inverted_cdf")
+    assert_allclose(mda(n_landmarks=4).fit(X, Y, domain).novelty(NEW), expected, rtol=1e-4)
 
 
 def test_about_one_ordinary_row_in_a_hundred_is_novel(model):
@@ -89,10 +90,18 @@ def test_an_unknown_class_is_novel_and_a_rare_one_is_not():
     assert np.median(novelty[y == 2]) < 1 < np.median(novelty[y == 3])
 
 
-def test_novelty_ignores_the_columns_units():
-    unit, origin = np.array([1e-9, 1, 1e9, 3, 1]), np.array([0, 1e7, 0, -5, 0])
-    found = mda().fit(X * unit + origin, Y, DOMAIN).novelty(NEW * unit + origin)
+def test_novelty_ignores_the_columns_origins_and_a_shared_unit():
+    origin = np.array([0, 1e7, 0, -5, 0])
+    found = mda().fit(1e9 * (X + origin), Y, DOMAIN).novelty(1e9 * (NEW + origin))
     assert_allclose(found, mda().fit(X, Y, DOMAIN).novelty(NEW), rtol=1e-4)
+
+
+def test_novelty_sees_every_column_whatever_its_unit():
+    unit = np.array([1e-9, 1, 1e9, 3, 1])  # the averages are then grouped along one column
+    model = mda().fit(X * unit, Y, DOMAIN)
+    assert 0.003 < (model.novelty(NEW * unit) > 1).mean() < 0.025
+    for shift in np.diag(8 * X.std(axis=0)):
+        assert (model.novelty((NEW + shift) * unit) > 1).mean() > 0.99
 
 
 @pytest.mark.parametrize("value", [1e30, 1e200])

@@ -56,7 +56,7 @@ def test_knots_and_ranges_hold_no_rows_value_dense_or_sparse(n):
     X, kept = columns(n), []
     for rows in X, X[::-1], sparse.csr_array(X):
         quantiles = quantiles_of(rows)
-        summary = summarize(Training(rows, np.arange(n) % 2, np.arange(n)), n)[1]
+        summary = summarize(Training(rows, np.arange(n) % 2, np.arange(n)), n, 0)[1]
         assert quantiles.free_of_rows is summary.free_of_rows is True
         kept.append(
             np.c_[dense(quantiles.knots), dense(summary.typical), summary.lowest, summary.highest]

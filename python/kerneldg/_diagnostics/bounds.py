@@ -132,7 +132,7 @@ def risk_bounds(
         unbounded = kernel.name in ("linear", "polynomial")
         if unbounded and model.expansion_.free_of_rows:
             raise ValueError(
-                f"The {kernel.name} kernel is unbounded, and the model's landmarks would understate "
+                f"The {kernel.name} kernel is unbounded, and landmarks would understate "
                 "its values. Pass kernel_bound, the square root of the kernel's largest value, or "
                 "fit with n_landmarks=None."
             )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._checks import warn
 from .._engine.data.training import Training
 from .._estimators.projection.base import KernelProjection
 from .._estimators.validation import read_seed
@@ -32,8 +33,11 @@ def score_grid(
     *,
     n_jobs: int | None,
     progress: bool,
-) -> list[Array]:
-    """For each fold, `Sweep.scores` of all settings. At most `n_jobs` threads run in all."""
+) -> tuple[list[dict[str, Any]], list[Array]]:
+    """The settings that every fold could fit, and each fold's `Sweep.scores` of them.
+
+    At most `n_jobs` threads run in all.
+    """
     params = base.get_params() | {"n_jobs": n_jobs, "random_state": read_seed(base.random_state)}
     estimators = [type(base)(**params | setting) for setting in settings]
     specs = [estimator.specification() for estimator in estimators]
@@ -56,7 +60,7 @@ def score_grid(
     scores: list[Array] = [
         np.empty((len(settings), len(fold.tests)), scoring.dtype) for fold in folds
     ]
-    stopped = threading.Event()
+    stopped, refused = threading.Event(), dict[int, str]()
     with progress_bar(len(settings) * len(folds), "search", progress) as advance:
 
         def advance_or_stop(count: int) -> None:
@@ -69,10 +73,22 @@ def score_grid(
             shared = [Setting(specs[i], estimators[i]) for i in members]
             solver, rows = solver_for(shared[0].spec, data, folds[f].train, shared=len(members) > 1)
             sweep = Sweep(shared, data, folds[f], rows, solver, scoring)
-            scores[f][members] = sweep.scores(advance_or_stop)
+            try:
+                scores[f][members] = sweep.scores(advance_or_stop)
+            except ValueError as error:  # such as a bandwidth too narrow to reach any landmark
+                refused.update(dict.fromkeys(members, str(error)))
+                if len(refused) == len(settings):
+                    raise
 
         try:
             run_tasks(run, tasks, threads, len(data.labels))
         finally:
             stopped.set()
-    return scores
+    if refused:
+        first = min(refused)
+        warn(
+            f"{len(refused)} of {len(settings)} settings failed on some fold, and are left out. "
+            f"With {settings[first]}: {refused[first]}"
+        )
+    kept = [i for i in range(len(settings)) if i not in refused]
+    return [settings[i] for i in kept], [fold[kept] for fold in scores]

@@ -106,7 +106,7 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
             # A held-out domain may lack a class; that is reported once, elsewhere.
             warnings.simplefilter("ignore", UndefinedMetricWarning)
             warnings.filterwarnings("ignore", "y_pred contains|A single label|n_components=")
-            by_fold = score_grid(
+            settings, by_fold = score_grid(
                 base,
                 settings,
                 given.training,
