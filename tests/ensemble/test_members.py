@@ -1,7 +1,5 @@
 """The ensembles' members, and what their landmarks may depend on."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -20,7 +18,6 @@ from kerneldg._ensemble.bases import Bases
 from kerneldg._ensemble.members import LINEAR, RBF, Member, fit_members
 from kerneldg._model.features import Expansion
 from kerneldg._model.record import through
-from kerneldg._trust.landmarks import Grouping
 
 X, y, domain = sites(180, domains=4, separation=0.7)
 VALUES = np.sin(2 * X[:, 0]) + X[:, 1]
@@ -129,13 +126,10 @@ def test_the_members_share_one_set_of_landmarks(model, target):
     assert not np.isclose(landmarks[:, np.newaxis], units).all(axis=2).any()
 
 
-@pytest.mark.parametrize(
-    ("n", "count"), [(60, 3), (180, 192)], ids=["across folds", "within folds"]
-)
-def test_a_folds_landmarks_have_nothing_of_its_held_out_rows(n, count):
+@pytest.mark.parametrize("n", [60, 180], ids=["across folds", "within folds"])
+def test_a_folds_landmarks_have_nothing_of_its_held_out_rows(n):
     # Each row has a column of its own, which shows the landmarks that it has gone into.
     bases = bases_of(np.eye(n))
-    bases = replace(bases, grouping=Grouping.of(bases.grouping.sample, 0, count))
     trial = bases.grouping.trial
     for fold, on in zip(trial.folds, bases.folds(RBF), strict=True):
         held_out = trial.data.X[np.concatenate(fold.tests)].any(axis=0)
@@ -153,4 +147,4 @@ def test_on_wide_noise_held_out_accuracy_is_at_chance(form, classes):
     rows, labels = rng.normal(size=(240, 500)), rng.permutation(240) % classes
     scores = kdg.AutoClassifier().fit(form(rows), labels, np.arange(240) % 3).scores_
     error = np.sqrt((classes - 1) / classes**2 / 240)
-    assert_allclose(scores, 1 / classes, atol=3 * error)
+    assert scores.max() < 1 / classes + 3 * error

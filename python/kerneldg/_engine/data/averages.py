@@ -132,11 +132,14 @@ class Averages:
             rows, sample.census.cells.n_rows >= GROUP_ROWS, X, members, group, of_landmark
         )
 
+    def _inside(self, train: Array) -> Array:
+        """Which members are among `train`. If none is, each stood for its equals there."""
+        inside = np.isin(self._members, train)
+        return inside if inside.any() else ~inside
+
     def _means(self, train: Array) -> tuple[Array, Rows]:
         """The landmarks whose groups have rows among `train`, and for each the shares of those."""
-        inside = np.isin(self._members, train)
-        if not inside.any():  # each member stood for its equals in `train`
-            inside = ~inside
+        inside = self._inside(train)
         group, shape = self._group[inside], (self._group.max() + 1, self._X.shape[0])
         shares = sparse.csr_array(
             (1 / np.bincount(group)[group], (group, self._members[inside])), shape
@@ -154,4 +157,11 @@ class Averages:
         if shifts is None and not change.nnz:
             return kept, None
         moved = self.rows[kept] + change @ self._X
+        if change.nnz and len(self._of_landmark) > self._group.max() + 1:
+            # Noise in a column where only held-out rows vary would show what class they are of.
+            inside = self._inside(train)
+            own, group = np.unique(self._group[inside], return_inverse=True)
+            at = np.searchsorted(own, self._of_landmark[kept])
+            means, variances = (m[at] for m in _moments(self._X, self._members[inside], group))
+            moved = means + (moved - means) * (variances > 0)
         return kept, in_memory(moved if shifts is None else moved + shares[:, train] @ shifts)
