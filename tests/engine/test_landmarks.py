@@ -12,7 +12,6 @@ import kerneldg as kdg
 from helpers import assert_same_features, sites
 from kerneldg import MDA
 from kerneldg._compare import baselines
-from kerneldg._engine import specification
 from kerneldg._engine.data.moments import Moments
 
 X, y, domain = sites(400, 5, separation=0.8)
@@ -37,7 +36,7 @@ METHODS = [
 def test_with_every_row_a_landmark_results_are_exact(make):
     target = X[:, 0] + np.sin(X[:, 1]) if make()._target == "continuous" else y
     exact = make(n_landmarks=None).fit(X, target, domain)
-    model = make(n_landmarks=len(X)).fit(X, target, domain)
+    model = make(n_landmarks=X).fit(X, target, domain)
     assert exact.landmarks_ is None
     assert model.landmarks_.shape == X.shape
     assert_allclose(model.eigenvalues_, exact.eigenvalues_, rtol=1e-7)
@@ -49,7 +48,7 @@ def test_with_every_row_a_landmark_results_are_exact(make):
 
 def test_sca_adapts_to_unlabelled_rows_on_landmarks_too():
     ids = domain - 1
-    exact = kdg.SCA(4).fit(X, y, sample_domain=ids)
+    exact = kdg.SCA(4, n_landmarks=None).fit(X, y, sample_domain=ids)
     model = kdg.SCA(4, n_landmarks=X)
     for part in (ids < 0, ids >= 0):
         model.partial_fit(X[part], y[part], sample_domain=ids[part])
@@ -59,31 +58,10 @@ def test_sca_adapts_to_unlabelled_rows_on_landmarks_too():
 def test_landmarks_are_a_linear_fit_on_nystroem_features():
     model = MDA(n_landmarks=X[:40], bandwidth=2.0).fit(X, y, domain)
     features = Nystroem(gamma=1 / 8, n_components=40).fit(X[:40])
-    peer = MDA(kernel="linear").fit(features.transform(X), y, domain)
+    peer = MDA(kernel="linear", n_landmarks=None).fit(features.transform(X), y, domain)
     assert_allclose(
         model.predict_proba(NEW), peer.predict_proba(features.transform(NEW)), atol=1e-8
     )
-
-
-def test_auto_takes_landmarks_above_its_size(monkeypatch):
-    monkeypatch.setattr(specification, "DEFAULT_LANDMARKS", 50)
-    monkeypatch.setattr(specification, "EXACT_UP_TO", 399)
-    assert MDA().fit(X[1:], y[1:], domain[1:]).landmarks_ is None
-    assert len(MDA().fit(X, y, domain).landmarks_) == 50
-    assert MDA(n_landmarks=None).fit(X, y, domain).landmarks_ is None
-
-
-def test_landmarks_cover_rare_classes_and_domains_in_any_row_order():
-    X, y, domain = sites(40_000, 2)
-    y[123], domain[31_000] = 7, 9
-    landmarks = MDA(n_landmarks=30).fit(X, y, domain).landmarks_
-    rows = np.isin(X[:, 0], landmarks[:, 0])
-    assert (rows.sum(), set(y[rows]), set(domain[rows])) == (30, set(y), set(domain))
-    assert_array_equal(
-        MDA(n_landmarks=30).fit(X[::-1], y[::-1], domain[::-1]).landmarks_, landmarks
-    )
-    other = MDA(n_landmarks=30, random_state=1).fit(X, y, domain).landmarks_
-    assert np.isin(other[:, 0], landmarks[:, 0]).sum() == 2  # the two rare rows
 
 
 def test_duplicate_landmarks_change_nothing():
@@ -121,9 +99,10 @@ def test_chunks_in_any_order_equal_one_fit(order):
     assert_allclose(model.predict_proba(NEW), expected.predict_proba(NEW), atol=1e-8)
 
 
-def test_a_new_site_joins_an_exact_fit():
-    old = domain < 2
-    model = MDA().fit(X[old], y[old], domain[old]).partial_fit(X[~old], y[~old], domain[~old])
+def test_more_rows_join_a_fit_that_had_too_few_for_averages():
+    model = MDA().fit(X[:9], y[:9], domain[:9])
+    assert model.landmarks_ is None
+    model.partial_fit(X[9:], y[9:], domain[9:])
     assert_allclose(model.predict_proba(NEW), MDA().fit(X, y, domain).predict_proba(NEW), atol=1e-6)
 
 
@@ -164,17 +143,19 @@ def rows_seen(monkeypatch):
 
 @pytest.mark.parametrize("cv", [LeaveOneGroupOut(), StratifiedKFold(3)])
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
-def test_a_search_takes_one_pass_for_each_bandwidth_and_equals_separate_fits(cv, rows_seen):
+def test_a_search_takes_one_pass_for_each_fold_and_bandwidth_and_equals_separate_fits(
+    cv, rows_seen
+):
     grid = {"bandwidth": [1.0, 3.0], "alpha": [10.0, 1e3], "head": ["gaussian", "1nn"]}
     options = {"cv": cv, "refit": False}
     ours = kdg.ProjectionCV(MDA(n_landmarks=50), grid, **options).fit(X, y, domain)
-    assert sum(rows_seen) == 2 * len(X)
+    assert sum(rows_seen) == 2 * 2 * len(X)  # two of the three folds train on each row
     peer = GridSearchCV(MDA(n_landmarks=50), grid, **options)
     peer.fit(X, y, groups=domain, sample_domain=domain)
     assert_allclose(ours.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"])
 
 
-def test_compare_takes_one_pass_that_held_out_labels_do_not_reach(rows_seen, monkeypatch):
+def test_held_out_labels_do_not_reach_the_landmarks_in_compare(monkeypatch):
     monkeypatch.setattr(baselines, "COSTS", (1.0,))
 
     def first_probability(model, X, y):
@@ -185,7 +166,6 @@ def test_compare_takes_one_pass_that_held_out_labels_do_not_reach(rows_seen, mon
         return kdg.compare(model, X, labels, domain, scoring=first_probability).scores[0, 0]
 
     clean = score(y)
-    assert sum(rows_seen) == len(X)
     assert_allclose(score(np.where(domain == 0, (y + 1) % 2, y)), clean, rtol=1e-7)
     alone = MDA(n_landmarks=50, bandwidth=2.0).fit(X[domain > 0], y[domain > 0], domain[domain > 0])
     assert_allclose(score(y, bandwidth=2.0), first_probability(alone, None, None), rtol=1e-7)

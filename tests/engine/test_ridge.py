@@ -6,8 +6,11 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from kerneldg import _native
+from kerneldg._engine.data.continuous_target import ResponseMap
+from kerneldg._engine.data.moments import FeatureMap, Moments
 from kerneldg._engine.data.training import Training
-from kerneldg._engine.ridge import kernel_ridge, landmark_ridge, linear_ridge
+from kerneldg._engine.ridge import landmark_ridge, linear_ridge
+from kerneldg._engine.solvers.nystrom import LandmarkSolver
 
 rng = np.random.default_rng(0)
 X, NEW, WEIGHTS = rng.normal(size=(80, 3)) + 5, rng.normal(size=(9, 3)) + 5, rng.uniform(0.5, 2, 80)
@@ -26,16 +29,13 @@ def test_linear():
     assert_allclose(NEW @ weights - offset + MEAN, ridges(X, NEW, scale=3), atol=1e-8)
 
 
-@pytest.mark.parametrize("count", [80, 15])
 @pytest.mark.parametrize("name", ["rbf", "laplacian"])
-def test_a_kernel_gives_the_ridge_on_its_features(name, count):
-    kernel = _native.Kernel(name, 1.0)
-    root = np.linalg.inv(np.linalg.cholesky(kernel.matrix(X[:count]))).T
-    expected = ridges(*(kernel.matrix(rows, X[:count]) @ root for rows in (X, NEW)))
-    assert_allclose(
-        landmark_ridge(kernel, X[:count], DATA, SHIFTS, 1)(NEW) + MEAN, expected, atol=1e-6
-    )
-    if count == len(X):
-        assert_allclose(
-            kernel_ridge(kernel, DATA, SHIFTS, 1e-10, 1)(NEW) + MEAN, expected, atol=1e-7
-        )
+def test_a_kernel_gives_the_ridge_on_the_features_of_each_leading_count(name):
+    kernel, counts = _native.Kernel(name, 1.0), (15, 80)
+    features = FeatureMap.of(kernel, X, ResponseMap.of(y), False, 1)
+    solver = LandmarkSolver(features, Moments.of(features, DATA, 1), 1)
+    found = landmark_ridge(solver, SHIFTS, counts)(NEW, 1).reshape(len(NEW), len(SHIFTS), 2)
+    for i, count in enumerate(counts):
+        root = np.linalg.inv(np.linalg.cholesky(kernel.matrix(X[:count]))).T
+        expected = ridges(*(kernel.matrix(rows, X[:count]) @ root for rows in (X, NEW)))
+        assert_allclose(found[:, :, i] + MEAN, expected, atol=1e-6)

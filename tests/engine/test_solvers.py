@@ -39,15 +39,18 @@ def forbid(monkeypatch, owner, name):
 @pytest.mark.parametrize(
     "model",
     [
-        *(kdg.MDA(kernel=name) for name in ("rbf", "laplacian", "linear", "polynomial")),
-        kdg.MDA(gamma=1e5, class_weight="balanced"),
-        kdg.MDA(alpha=0),
-        kdg.MDA(bandwidth_scale=100),
-        kdg.KFD(),
-        kdg.CIDG(),
-        kdg.DICA(),
-        kdg.SCA(3),
-        kdg.UDICA(3),
+        *(
+            kdg.MDA(kernel=name, n_landmarks=None)
+            for name in ("rbf", "laplacian", "linear", "polynomial")
+        ),
+        kdg.MDA(gamma=1e5, class_weight="balanced", n_landmarks=None),
+        kdg.MDA(alpha=0, n_landmarks=None),
+        kdg.MDA(bandwidth_scale=100, n_landmarks=None),
+        kdg.KFD(n_landmarks=None),
+        kdg.CIDG(n_landmarks=None),
+        kdg.DICA(n_landmarks=None),
+        kdg.SCA(3, n_landmarks=None),
+        kdg.UDICA(3, n_landmarks=None),
     ],
     ids=repr,
 )
@@ -64,7 +67,9 @@ def test_iterating_equals_factorising(model, stored, monkeypatch):
 
 def test_a_large_offset_and_scale_do_not_reach_float32():
     far = 1e9 + 1e25 * X
-    fits = (kdg.MDA(solver=way).fit(far, y, site) for way in ("iterative", "direct"))
+    fits = (
+        kdg.MDA(solver=way, n_landmarks=None).fit(far, y, site) for way in ("iterative", "direct")
+    )
     assert_same_features(*fits, far[:50])
 
 
@@ -75,13 +80,13 @@ def test_many_domains_need_no_column_for_each_cell(method, solver, monkeypatch):
     widths, space = [], exact.RowBasis.space
     with monkeypatch.context() as patch:
         patch.setattr(exact, "_FEW_CELLS", 10**6)
-        by_cell = method(solver="direct").fit(*data)
+        by_cell = method(solver="direct", n_landmarks=None).fit(*data)
     monkeypatch.setattr(
         exact.RowBasis,
         "space",
         lambda own, Y, *rest: widths.append(Y.shape[1]) or space(own, Y, *rest),
     )
-    assert_same_features(method(solver=solver).fit(*data), by_cell)
+    assert_same_features(method(solver=solver, n_landmarks=None).fit(*data), by_cell)
     assert max(widths) <= (2 * (90 + 4) if method is kdg.DICA else 3)
 
 
@@ -101,19 +106,19 @@ def test_backward_is_the_transpose_of_forward(term):
 def test_auto_iterates_on_many_rows_and_factorises_where_that_is_slow(monkeypatch):
     data, solve, calls = sites(2000), kernel_cholesky.solve, []
     monkeypatch.setattr(kernel_cholesky, "solve", lambda *a: calls.append(1) or solve(*a))
-    kdg.MDA().fit(*data)
+    kdg.MDA(n_landmarks=None).fit(*data)
     assert not calls
     hard = {"alpha": 1e8, "bandwidth_scale": 0.5}
-    model = kdg.MDA(**hard).fit(*data)
+    model = kdg.MDA(n_landmarks=None, **hard).fit(*data)
     assert calls
-    assert_same_features(model, kdg.MDA(**hard, solver="direct").fit(*data))
+    assert_same_features(model, kdg.MDA(n_landmarks=None, **hard, solver="direct").fit(*data))
 
 
 def test_without_room_to_factorise_it_warns_with_the_residual(monkeypatch):
     monkeypatch.setattr(_memory, "has_room", lambda _: False)
     monkeypatch.setattr(iterative, "_MOST_STEPS", 2)
     with pytest.warns(UserWarning, match=r"relative residual of \d\.\de-0[1-4]"):
-        model = kdg.MDA().fit(X, y, site)
+        model = kdg.MDA(n_landmarks=None).fit(X, y, site)
     assert model.score(X, y) > 0.8
 
 
@@ -121,24 +126,24 @@ def test_beyond_memory_the_kernel_is_never_stored(monkeypatch):
     monkeypatch.setattr(iterative, "_STORED_BYTES", 0)
     data = sites(6000, classes=2)
     tracemalloc.start()
-    kdg.MDA().fit(*data)
+    kdg.MDA(n_landmarks=None).fit(*data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000**2  # half of what the stored triangle takes
 
 
 def test_iterating_shows_progress(capsys):
-    kdg.MDA(solver="iterative", progress=True).fit(X, y, site)
+    kdg.MDA(solver="iterative", progress=True, n_landmarks=None).fit(X, y, site)
     assert "solving: 100%" in capsys.readouterr().err
 
 
 def test_bad_solvers_and_kernels_are_refused():
     with pytest.raises(ValueError, match="solver must be one of"):
-        kdg.MDA(solver="cg").fit(X, y, site)
+        kdg.MDA(solver="cg", n_landmarks=None).fit(X, y, site)
     with pytest.raises(ValueError, match="solved directly"):
-        kdg.MDA(solver="iterative", formulation="paper").fit(X, y, site)
+        kdg.MDA(solver="iterative", formulation="paper", n_landmarks=None).fit(X, y, site)
     with pytest.raises(ValueError, match="same for all rows"):
-        kdg.MDA(solver="iterative", bandwidth=1e12).fit(X, y, site)
+        kdg.MDA(solver="iterative", bandwidth=1e12, n_landmarks=None).fit(X, y, site)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear"])

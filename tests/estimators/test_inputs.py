@@ -29,7 +29,7 @@ CLASSIFIERS = [
     pytest.param(kdg.SCA, id="SCA"),
     pytest.param(kdg.DICA, id="DICA"),
     pytest.param(partial(kdg.StationaryCA, target="classes"), id="StationaryCA"),
-    pytest.param(partial(MDA, n_landmarks=1000), id="MDA-landmarks"),
+    pytest.param(partial(MDA, n_landmarks=None), id="MDA-exact"),
     pytest.param(kdg.MarginalTransferClassifier, id="marginal"),
     pytest.param(kdg.MultipleKernelClassifier, id="multiple-kernel"),
     pytest.param(kdg.LowRankExemplarSVM, id="L-SVM"),
@@ -340,8 +340,8 @@ def test_corners_of_the_papers_grid(make, alpha, beta, gamma):
     ("spoil", "message"),
     [(lambda K: K[:, 1:], "square"), (np.tril, "symmetric"), (lambda K: 1 - K, "semidefinite")],
 )
-def test_precomputed_kernels(make, model, spoil, message):
-    K = reference.gram(X)
+def test_precomputed_kernels(make, spoil, message):
+    K, model = reference.gram(X), make_with(make, n_landmarks=None).fit(X, Y, groups=GROUPS)
     precomputed = make_with(make, kernel="precomputed", n_landmarks=None).fit(K, Y, groups=GROUPS)
     assert_array_equal(K, reference.gram(X))
     bad = spoil(K)

@@ -48,7 +48,8 @@ def test_agrees_with_the_dense_reference(
     X, y, domain = sites(n, 5, classes, domains, seed)
     new = sites(9, 5, seed=seed + 1)[0]
     weights = {"alpha": alpha, "beta": beta, "gamma": gamma, "formulation": formulation}
-    model = MDA(kernel=kernel, target_centering=centering, **weights).fit(X, y, domain)
+    model = MDA(kernel=kernel, n_landmarks=None, target_centering=centering, **weights)
+    model.fit(X, y, domain)
     expected = reference.mda(reference.gram(X, kernel=kernel), y, domain, **weights)
     assert_allclose(model.eigenvalues_, expected.eigenvalues, rtol=1e-7)
     features = expected.transform(reference.gram(new, X, kernel=kernel), centering)
@@ -66,7 +67,7 @@ def test_defaults_scale_with_the_rows():
 @pytest.mark.parametrize("formulation", ["centered", "paper"])
 def test_features_are_the_centred_kernel_times_dual_coef(formulation):
     X, y, domain = sites()
-    model = MDA(formulation=formulation, bandwidth_scale=2).fit(X, y, domain)
+    model = MDA(formulation=formulation, bandwidth_scale=2, n_landmarks=None).fit(X, y, domain)
     assert_allclose(model.bandwidth_, 2 * reference.median_bandwidth(X))
     K = reference.center_gram(reference.gram(X, bandwidth=model.bandwidth_))
     assert_allclose(model.transform(X), K @ model.dual_coef_, atol=1e-9)
@@ -97,7 +98,7 @@ def test_precomputed_kernel_with_target_rows_equals_the_source_rows_alone():
     source, ids = domain > 0, domain - 1
     K = kdg.gram(X, bandwidth=2.0)
     model = MDA(kernel="precomputed").fit(K, np.where(source, y, np.nan), sample_domain=ids)
-    expected = MDA(bandwidth=2.0).fit(X[source], y[source], ids[source])
+    expected = MDA(bandwidth=2.0, n_landmarks=None).fit(X[source], y[source], ids[source])
     assert_allclose(model.transform(K), expected.transform(X), atol=1e-10)
 
 
@@ -123,14 +124,22 @@ def test_refinement_equals_the_direct_solve_or_falls_back_to_it(monkeypatch, alp
         return results[-1]
 
     monkeypatch.setattr(shifted, "solve_by_refinement", recording)
-    features = MDA(alpha=alpha).fit_transform(X, y, groups=domain)
+    features = MDA(alpha=alpha, n_landmarks=None).fit_transform(X, y, groups=domain)
     assert [result is not None for result in results] == [refines]
     monkeypatch.setattr(shifted, "solve", shifted.solve_directly)
-    assert_same_features(features, MDA(alpha=alpha).fit_transform(X, y, groups=domain), 1e-8)
+    assert_same_features(
+        features, MDA(alpha=alpha, n_landmarks=None).fit_transform(X, y, groups=domain), 1e-8
+    )
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"formulation": "paper"}, {"kernel": "linear", "alpha": 1e15}]
+    "params",
+    [
+        {},
+        {"n_landmarks": None},
+        {"formulation": "paper"},
+        {"kernel": "linear", "alpha": 1e15, "n_landmarks": None},
+    ],
 )
 def test_long_lapack_calls_equal_scipys_wrappers(monkeypatch, params):
     X, y, domain = sites(60, 8, separation=0.3)

@@ -48,13 +48,15 @@ def continuous(X):
 @given(problems, kernels, ridges)
 def test_kfd(problem, kernel, mu):
     X, y, _, K = draw(problem, kernel)
-    assert_agrees(kdg.KFD(mu=mu, kernel=kernel).fit(X, y), reference.kfd(K, y, mu=mu), X)
+    assert_agrees(
+        kdg.KFD(mu=mu, kernel=kernel, n_landmarks=None).fit(X, y), reference.kfd(K, y, mu=mu), X
+    )
 
 
 @given(problems, kernels, weights, weights)
 def test_cidg(problem, kernel, alpha, gamma):
     X, y, domain, K = draw(problem, kernel)
-    model = kdg.CIDG(alpha=alpha, gamma=gamma, kernel=kernel).fit(X, y, domain)
+    model = kdg.CIDG(alpha=alpha, gamma=gamma, kernel=kernel, n_landmarks=None).fit(X, y, domain)
     assert_agrees(model, reference.cidg(K, y, domain, alpha=alpha, gamma=gamma), X)
 
 
@@ -64,7 +66,7 @@ def test_sca(problem, kernel, beta, delta, adapt):
     labelled = np.arange(len(y)) < len(y) - 8 * adapt
     domain = np.where(labelled, domain, -1)
     q = problem["classes"] - 1 if beta == 1 else 4
-    model = kdg.SCA(q, beta=beta, delta=delta, kernel=kernel)
+    model = kdg.SCA(q, beta=beta, delta=delta, kernel=kernel, n_landmarks=None)
     model.fit(X, np.where(labelled, y, np.nan), sample_domain=domain)
     options = {"beta": beta, "delta": delta, "n_components": q, "labelled": labelled}
     assert_agrees(model, reference.sca(K, y, domain, **options), X)
@@ -74,7 +76,7 @@ def test_sca(problem, kernel, beta, delta, adapt):
 def test_udica(problem, kernel, ridge, delta):
     X, _, domain, K = draw(problem, kernel)
     options = {"ridge": ridge, "delta": delta, "n_components": 4}
-    model = kdg.UDICA(kernel=kernel, **options).fit(X, groups=domain)
+    model = kdg.UDICA(kernel=kernel, n_landmarks=None, **options).fit(X, groups=domain)
     assert_agrees(model, reference.udica(K, domain, **options), X)
 
 
@@ -83,7 +85,13 @@ def test_dica(problem, kernel, ridge, delta, epsilon, symmetric, regression):
     X, y, domain, K = draw(problem, kernel)
     y, q = (continuous(X), 2) if regression else (y, problem["classes"] - 1)
     options = {"ridge": ridge, "delta": delta, "epsilon": epsilon, "symmetric": symmetric}
-    model = kdg.DICA(q, kernel=kernel, target="continuous" if regression else "classes", **options)
+    model = kdg.DICA(
+        q,
+        kernel=kernel,
+        target="continuous" if regression else "classes",
+        n_landmarks=None,
+        **options,
+    )
     expected = reference.dica(K, y, domain, n_components=q, continuous=regression, **options)
     assert_agrees(model.fit(X, y, domain), expected, X)
 
@@ -94,7 +102,9 @@ def test_stationary_ca(problem, kernel, ridge, target):
     y = {None: None, "classes": y, "continuous": continuous(X)}[target]
     q = problem["classes"] - 1
     options = {"ridge": ridge, "epsilon": 0.01, "n_components": q}
-    model = kdg.StationaryCA(kernel=kernel, target=target, **options).fit(X, y, domain)
+    model = kdg.StationaryCA(kernel=kernel, target=target, n_landmarks=None, **options).fit(
+        X, y, domain
+    )
     expected = reference.stationary_ca(K, y, domain, continuous=target == "continuous", **options)
     assert_agrees(model, expected, X)
 
@@ -105,16 +115,16 @@ def test_the_krylov_space_gives_what_the_whole_range_gives(monkeypatch, method, 
     X, y, domain = sites(600, d, domains=2)
     with monkeypatch.context() as patch:
         patch.delattr(ExactSolver, "_whole_space")
-        fast = method(5, kernel=kernel).fit(X, y, domain)
+        fast = method(5, kernel=kernel, n_landmarks=None).fit(X, y, domain)
     monkeypatch.setattr(ExactSolver, "_solve_in_krylov_space", lambda *_: None)
-    slow = method(5, kernel=kernel).fit(X, y, domain)
+    slow = method(5, kernel=kernel, n_landmarks=None).fit(X, y, domain)
     assert_allclose(fast.eigenvalues_, slow.eigenvalues_, rtol=1e-9)
     assert_same_features(fast.transform(X + 0.1), slow.transform(X + 0.1), 1e-6)
 
 
 def test_udica_on_one_domain_is_kernel_pca():
     X = sites(d=5)[0]
-    model = kdg.UDICA(4, ridge=0, bandwidth=2.0).fit(X, groups=np.zeros(len(X)))
+    model = kdg.UDICA(4, ridge=0, bandwidth=2.0, n_landmarks=None).fit(X, groups=np.zeros(len(X)))
     peer = KernelPCA(4, kernel="rbf", gamma=1 / 8).fit(X)
     assert_allclose(len(X) * model.eigenvalues_, peer.eigenvalues_)
     assert_same_features(model.transform(NEW), peer.transform(NEW), 1e-9)
@@ -125,7 +135,9 @@ def test_a_complex_pair_in_dica_gives_the_plane_of_its_eigenvectors():
     for seed in range(12):
         X, _, domain = sites(60, 5, domains=6, seed=seed)
         options = {"ridge": 0.01, "delta": 1000.0, "epsilon": 1e-3, "n_components": 6}
-        model = kdg.DICA(target="continuous", **options).fit(X, continuous(X), domain)
+        model = kdg.DICA(target="continuous", n_landmarks=None, **options).fit(
+            X, continuous(X), domain
+        )
         K = reference.gram(X)
         expected = reference.dica(K, continuous(X), domain, continuous=True, **options)
         for i in np.flatnonzero(np.diff(model.eigenvalues_) == 0):

@@ -46,19 +46,25 @@ def test_kernels(name, blocks, monkeypatch):
 
 MODELS = {
     **{name: kdg.MDA(kernel=name) for name in _native.KERNELS},
-    "iterative": kdg.MDA(solver="iterative"),
+    "iterative": kdg.MDA(solver="iterative", n_landmarks=None),
+    "exact": kdg.MDA(n_landmarks=None),
     "landmarks": kdg.MDA(n_landmarks=50, class_weight={0: 2}),
     "given": kdg.KFD(n_landmarks=S[:30], head="1nn"),
     "calibrated": kdg.MDA(calibration="domains"),
     "search": kdg.ProjectionCV(kdg.MDA(n_landmarks=40), {"gamma": [0, 1]}),
     "auto": kdg.AutoClassifier(),
 }
+HOLD_ROWS = ("iterative", "exact", "given")
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_fits_match_dense_ones_and_are_saved_small(name, tmp_path):
     expected = clone(MODELS[name]).fit(X, Y, DOMAIN)
-    kdg.save(clone(MODELS[name]).fit(S, Y, DOMAIN), tmp_path / "m.kdg")
+    kdg.save(
+        clone(MODELS[name]).fit(S, Y, DOMAIN),
+        tmp_path / "m.kdg",
+        keep_training_data=name in HOLD_ROWS,
+    )
     assert (tmp_path / "m.kdg").stat().st_size < X.nbytes / 4
     model = kdg.load(tmp_path / "m.kdg")
     for rows in NEW, sparse.csr_matrix(NEW):
@@ -73,7 +79,7 @@ def test_fits_match_dense_ones_and_are_saved_small(name, tmp_path):
         assert_allclose(model.predictor().transform(NEW), expected.transform(NEW), atol=1e-7)
 
 
-def test_chunks_of_either_kind_follow_an_exact_fit():
+def test_chunks_of_either_kind_follow_a_fit():
     ours, expected = (
         kdg.MDA().fit(rows[:150], Y[:150], DOMAIN[:150]).partial_fit(X[150:], Y[150:], DOMAIN[150:])
         for rows in (S, X)

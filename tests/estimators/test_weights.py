@@ -54,7 +54,7 @@ def test_the_papers_formulation_and_a_precomputed_kernel():
     assert_same_model(clone(model).fit(X, y, site, sample_weight=W), model.fit(*REPEATED))
     K, new = (kdg.gram(rows, X, bandwidth=2.0) for rows in (X, NEW))
     given = kdg.MDA(kernel="precomputed").fit(K, y, site, sample_weight=W)
-    expected = kdg.MDA(bandwidth=2.0).fit(*REPEATED).predict_proba(NEW)
+    expected = kdg.MDA(bandwidth=2.0, n_landmarks=None).fit(*REPEATED).predict_proba(NEW)
     assert_allclose(given.predict_proba(new), expected, atol=1e-6)
 
 
@@ -62,14 +62,15 @@ def test_the_krylov_space_and_the_float32_factor():
     rows, labels, domains = sites(1600, 3)
     weights = 1 + (np.arange(1600) % 10 == 0)
     repeated = [np.repeat(values, weights, axis=0) for values in (rows, labels, domains)]
-    for model in (kdg.UDICA(3, bandwidth=2.0), kdg.MDA(bandwidth=2.0)):
+    for model in (kdg.UDICA(3), kdg.MDA()):
+        model.set_params(bandwidth=2.0, n_landmarks=None)
         weighted = clone(model).fit(rows, labels, domains, sample_weight=weights)
         assert_same_model(weighted, model.fit(*repeated), rows[:50])
 
 
 def test_a_continuous_target():
     values = y + 0.5  # the same median distance between values, however they are repeated
-    model = kdg.DICA(2, target="continuous", bandwidth=2.0)
+    model = kdg.DICA(2, target="continuous", bandwidth=2.0, n_landmarks=None)
     weighted = clone(model).fit(X, values, site, sample_weight=W)
     expected = model.fit(REPEATED[0], np.repeat(values, W), REPEATED[2])
     assert_allclose(weighted.predict(NEW), expected.predict(NEW), atol=1e-6)
@@ -88,17 +89,17 @@ def test_chunks_and_saved_models_keep_their_weights(first, tmp_path):
     options = {"bandwidth": 2.0, "class_weight": {0: 3}}
     model = kdg.MDA(n_landmarks=X[:20], **options)
     getattr(model, first)(X[:70], y[:70], site[:70], sample_weight=W[:70])
-    kdg.save(model, tmp_path / "m.kdg")
+    kdg.save(model, tmp_path / "m.kdg", keep_training_data=True)
     model = kdg.load(tmp_path / "m.kdg")
     model.partial_fit(X[70:73], y[70:73], site[70:73], sample_weight=[0, 0, 0])
     model.partial_fit(X[70:], y[70:], site[70:], sample_weight=W[70:])
     assert_same_model(model, kdg.MDA(n_landmarks=X[:20], **options).fit(*REPEATED))
 
 
-def test_rows_added_to_an_exact_fit():
+def test_rows_added_to_a_fit_that_had_too_few_for_averages():
     model = kdg.MDA(bandwidth=2.0, class_weight={1: 2})
-    model.fit(X[:70], y[:70], site[:70], sample_weight=W[:70])
-    model.partial_fit(X[70:], y[70:], site[70:], sample_weight=W[70:])
+    assert model.fit(X[:9], y[:9], site[:9], sample_weight=W[:9]).landmarks_ is None
+    model.partial_fit(X[9:], y[9:], site[9:], sample_weight=W[9:])
     whole = clone(model).set_params(n_landmarks=model.landmarks_).fit(*REPEATED)
     assert_same_model(model, whole)
 

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 from kerneldg import MDA, MDACV, SCA, _core, _memory, _native, compare, gram
-from kerneldg._engine.data.landmarks import Candidates
+from kerneldg._engine.data.averages import Averages
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 MB = 10**6
@@ -51,12 +51,14 @@ def data(n, d):
     return np.random.default_rng(0).normal(size=(n, d)), np.arange(n) % 3, np.arange(n) % 2
 
 X, y, groups = data(1000, 100)
+MDA(n_jobs=2, n_landmarks=None).fit(X, y, groups)
 model = MDA(n_jobs=2).fit(X, y, groups)
 expected = model.transform(X)
 """
 
 FORK = """
 def works():
+    MDA(n_jobs=2, n_landmarks=None).fit(X, y, groups)
     refitted = MDA(n_jobs=2).fit(X, y, groups)
     return all(np.allclose(m.transform(X), expected, 0, 1e-10) for m in (model, refitted))
 
@@ -75,7 +77,7 @@ def announce(frame, event, argument):
         print("started", flush=True)
 
 def projection(formulation, n, d):
-    model.set_params(formulation=formulation, n_jobs=1).fit(*data(n, d))
+    model.set_params(formulation=formulation, n_landmarks=None, n_jobs=1).fit(*data(n, d))
 
 def svm():
     from kerneldg._estimators.svm.libsvm import solve_svm
@@ -203,7 +205,8 @@ def container_of_100_mb(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("formulation", "n"), [("centered", 4000), ("paper", 2000)])
 def test_a_fit_too_large_for_the_container_is_refused_before_allocating(formulation, n):
     X, y, groups = data(n, 2)
-    model = MDA(formulation=formulation, solver="direct").fit(X[:60], y[:60], groups[:60])
+    model = MDA(formulation=formulation, n_landmarks=None, solver="direct")
+    model.fit(X[:60], y[:60], groups[:60])
     expected = model.predict(X)
     message = rf"{n:,} rows needs 0\.\d\d GB of memory, and 0\.10 GB are available"
     with traced_peak() as peak:
@@ -214,10 +217,10 @@ def test_a_fit_too_large_for_the_container_is_refused_before_allocating(formulat
 
 
 @pytest.mark.usefixtures("container_of_100_mb")
-def test_the_default_iterates_where_no_matrix_fits_until_that_does_not_fit_either():
+def test_an_exact_fit_iterates_where_no_matrix_fits_until_that_does_not_fit_either():
     X, y, groups = data(4000, 2)
     with traced_peak() as peak:
-        assert MDA().fit(X, y, groups).transform(X[:5]).any()
+        assert MDA(n_landmarks=None).fit(X, y, groups).transform(X[:5]).any()
         assert peak() < 100 * MB
     with pytest.raises(MemoryError, match=r"40,000 rows needs 0\.\d\d GB"):
         MDA(n_landmarks=None).fit(*data(40_000, 2))
@@ -233,7 +236,7 @@ def test_a_gram_matrix_too_large_for_the_container_is_refused():
 def test_a_fit_that_needs_every_eigenvector_is_refused_before_the_kernel(monkeypatch):
     monkeypatch.delattr(_native, "median_bandwidth")
     with pytest.raises(MemoryError, match=r"2,000 rows needs 0\.35 GB"):
-        SCA(0.9).fit(*data(2000, 2))
+        SCA(0.9, n_landmarks=None).fit(*data(2000, 2))
 
 
 def with_dask(count, X, y, groups, *, frame):
@@ -257,17 +260,15 @@ WAYS_TO_LANDMARKS = {
 @pytest.mark.usefixtures("container_of_100_mb")
 @pytest.mark.parametrize("way", WAYS_TO_LANDMARKS)
 def test_too_many_landmarks_are_refused_before_the_draw(way, monkeypatch):
-    monkeypatch.delattr(Candidates, "landmarks")
+    monkeypatch.delattr(Averages, "of")
     monkeypatch.delattr(_native, "median_bandwidth")
     with pytest.raises(MemoryError, match=r"2,000 landmarks needs 0\.38 GB.* up to about 1,020"):
         WAYS_TO_LANDMARKS[way](2000, *data(6000, 2))
 
 
 @pytest.mark.usefixtures("container_of_100_mb")
-@pytest.mark.parametrize("copies", [1, 200])
-def test_a_large_count_of_landmarks_is_no_fault_with_few_distinct_rows(copies):
-    rows = (np.repeat(part, copies, axis=0) for part in data(30, 2))
-    assert len(MDA(n_landmarks=5000).fit(*rows).landmarks_) == 30
+def test_a_large_count_of_landmarks_is_no_fault_with_few_rows():
+    assert len(MDA(n_landmarks=5000).fit(*data(30, 2)).landmarks_) == 1000
 
 
 @posix_only

@@ -406,7 +406,7 @@ class LandmarkFit:
             apart |= (rows.labels != UNLABELLED) & np.isin(
                 rows.y, moments.names.classes, invert=True
             )
-        if apart.sum() < GROUP_ROWS:
+        if len(np.unique(self.sample.point[apart])) < GROUP_ROWS:
             return features, moments
         sample = sample_for(rows.subset(np.flatnonzero(apart), pairwise=False)[0], self.spec.seed)
         share = min(1, np.sqrt(self.sample.stands_for[apart].sum() / moments.cells.n_rows))
