@@ -77,5 +77,5 @@ def test_bad_arguments_are_refused(change, message):
 
 def test_outputs_that_overlap_are_refused():
     both = STRATA.astype(np.int64)
-    with pytest.raises(ValueError, match="overlap|share"):
+    with pytest.raises(ValueError, match=r"overlap|share"):
         _core.group_rows(X, SHARES.tolist(), 10, both, both[:12])
