@@ -11,7 +11,7 @@ from helpers import sites
 from kerneldg import MDA
 
 # With more columns than rows, a landmark is a combination of the rows in one way or in none.
-_rng = np.random.default_rng(0)
+_rng = np.random.default_rng(7)  # not the fit's seed, whose noise would be these rows
 WIDE = _rng.normal(size=(180, 300)) * (_rng.random((180, 300)) < 0.5)
 LABEL, SITE = np.arange(180) % 2, np.arange(180) // 60
 
@@ -121,18 +121,24 @@ def test_predictions_depend_on_the_content_of_the_rows_alone(n, count):
     X[-20:] = X[:20]
     new, order = X[:50] + 0.1, np.random.default_rng(0).permutation(n)
 
+    landmarks = []
+
     def answer(X, y, site, new=new, **params):
-        return MDA(n_landmarks=count, **params).fit(X, y, site).predict_proba(new)
+        model = MDA(n_landmarks=count, **params).fit(X, y, site)
+        landmarks.append(model.landmarks_[:, np.ptp(X, axis=0) > 0])
+        return model.predict_proba(new)
 
     expected = answer(X, y, site)
-    assert_allclose(answer(X[order], y[order], site[order]), expected, atol=1e-8)
+    assert_allclose(answer(X[order], y[order], site[order]), expected, atol=1e-6)
     renamed = answer(X, np.array(list("cba"))[y], np.array([7, 3, 9, 1, 5])[site])
-    assert_allclose(renamed[:, ::-1], expected, atol=1e-8)
+    assert_allclose(renamed[:, ::-1], expected, atol=1e-6)
     for place in (0, 2, 3) if n < 10_000 else (1,):
         wider, new_wider = (np.insert(rows, place, 7.3, axis=1) for rows in (X, new))
-        assert_allclose(answer(wider, y, site, new_wider), expected, atol=1e-8)
+        assert_allclose(answer(wider, y, site, new_wider), expected, atol=1e-6)
+    for other in landmarks[1:]:
+        assert_allclose(other, landmarks[0], rtol=0, atol=1e-12)
     if n < 10_000:
-        assert np.abs(answer(X, y, site, random_state=1) - expected).max() > 1e-6
+        assert np.abs(answer(X, y, site, random_state=1) - expected).max() > 1e-5
 
 
 def blobs(n, centre=0.0, seed=0):

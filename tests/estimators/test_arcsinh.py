@@ -19,7 +19,9 @@ FRONTS = {
 
 
 def fitted(front, X):
-    return make_pipeline(*front, kdg.MDA(calibration="domains")).fit(X, Y, mda__groups=SITES)
+    return make_pipeline(*front, kdg.MDA(calibration="domains", n_landmarks=None)).fit(
+        X, Y, mda__groups=SITES
+    )
 
 
 def with_gaps(frame):
@@ -45,7 +47,7 @@ def test_bad_cofactors(cofactor):
 @pytest.mark.parametrize("front", FRONTS)
 def test_a_saved_model_takes_raw_values(front, tmp_path):
     raw, logs = with_gaps(RAW), with_gaps(np.arcsinh(RAW / 150))
-    kdg.save(fitted(FRONTS[front](), raw), tmp_path / "m.kdg")
+    kdg.save(fitted(FRONTS[front](), raw), tmp_path / "m.kdg", keep_training_data=True)
     model, plain = kdg.load(tmp_path / "m.kdg"), fitted([kdg.TableEncoder()], logs)
     assert_allclose(model.predict_proba(raw), plain.predict_proba(logs), atol=1e-9)
     report = kdg.shift_report(model, raw.assign(CD8=1e6 + raw.CD8)).to_frame()

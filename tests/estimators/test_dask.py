@@ -17,6 +17,7 @@ X, y, domain = sites(3000, 4, separation=0.8)
 order = np.argsort(y, kind="stable")  # so that most blocks hold a single class
 X, y, domain = X[order], y[order], domain[order]
 EXPECTED = kdg.MDA(n_landmarks=80).fit(X, y, domain)
+SAME_BASIS = {"n_landmarks": EXPECTED.landmarks_, "bandwidth": EXPECTED.bandwidth_}
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,7 @@ def test_continuous_targets_and_more_chunks(client):
     make = lambda: kdg.DICA(3, target="continuous", n_landmarks=60)  # noqa: E731
     model = make().fit(da.from_array(X, chunks=700), values, domain)
     assert_allclose(model.predict(X), make().fit(X, values, domain).predict(X), atol=1e-7)
-    model = kdg.MDA(n_landmarks=EXPECTED.landmarks_).partial_fit(X[::2], y[::2], domain[::2])
+    model = kdg.MDA(**SAME_BASIS).partial_fit(X[::2], y[::2], domain[::2])
     model.partial_fit(da.from_array(X[1::2], chunks=400), y[1::2], domain[1::2])
     assert_allclose(model.transform(X), EXPECTED.transform(X), atol=1e-7)
 
@@ -103,7 +104,7 @@ def test_a_worker_killed_during_the_fit_changes_nothing(client, tmp_path):
         return block
 
     rows = da.from_array(X, chunks=(200, 4)).map_blocks(die_once, meta=X[:0])
-    model = kdg.MDA(n_landmarks=EXPECTED.landmarks_).fit(rows, y, domain)
+    model = kdg.MDA(**SAME_BASIS).fit(rows, y, domain)
     assert marker.exists()
     assert_allclose(model.transform(X), EXPECTED.transform(X), atol=1e-7)
     client.wait_for_workers(2)

@@ -76,13 +76,13 @@ def test_features_are_the_centred_kernel_times_dual_coef(formulation):
 def test_heads_are_lda_and_one_nearest_neighbour_on_the_features():
     X, y, domain = sites(200, separation=0.7)
     new = sites(50, seed=1)[0]
-    model = MDA().fit(X, y, domain)
+    model = MDA(n_landmarks=None).fit(X, y, domain)
     Z, Z_new = model.transform(X), model.transform(new)
     lda = LinearDiscriminantAnalysis(solver="lsqr").fit(Z, y)
     assert_allclose(model.predict_proba(new), lda.predict_proba(Z_new), atol=1e-9)
     assert_allclose(model.decision_function(new), lda.decision_function(Z_new), atol=1e-8)
     nearest = KNeighborsClassifier(1).fit(Z, y).predict(Z_new)
-    assert_array_equal(MDA(head="1nn").fit(X, y, domain).predict(new), nearest)
+    assert_array_equal(MDA(head="1nn", n_landmarks=None).fit(X, y, domain).predict(new), nearest)
 
 
 def test_a_share_keeps_the_fewest_components_that_reach_it():

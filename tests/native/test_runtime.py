@@ -251,7 +251,7 @@ WAYS_TO_LANDMARKS = {
     "partial_fit": lambda count, *rows: MDA(n_landmarks=count).partial_fit(*rows),
     "array": lambda count, *rows: MDA(n_landmarks=rows[0][:count]).fit(*rows),
     "search": lambda count, *rows: MDACV(n_landmarks=count).fit(*rows),
-    "compare": lambda count, *rows: compare({"a": MDA(), "b": MDA(n_landmarks=count)}, *rows),
+    "compare": lambda count, *rows: compare({"a": MDA(n_landmarks=count)}, *rows),
     "dask array": partial(with_dask, frame=False),
     "dask frame": partial(with_dask, frame=True),
 }

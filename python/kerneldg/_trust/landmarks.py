@@ -328,6 +328,7 @@ class LandmarkFit:
         spec, sample, count = self.spec, self.sample, self._count
         if count:
             count = _granted(count, sample.census.cells.n_rows)
+            require_room_for_landmarks(count)  # Dask's rows have only now been counted
         elif self._more_to_come:
             count = max(USUAL, usual_count(sample))
         grouping, rows = (
