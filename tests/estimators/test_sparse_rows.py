@@ -65,11 +65,12 @@ def test_fits_match_dense_ones_and_are_saved_small(name, tmp_path):
         tmp_path / "m.kdg",
         keep_training_data=name in HOLD_ROWS,
     )
-    size = X.nbytes
-    if name in (*_native.KERNELS, "calibrated", "auto"):  # 384 averages outnumber the rows
+    size = X.nbytes / 4
+    # 384 averages outnumber the rows, and an eighth of their values are not zero, at 16 bytes each.
+    if name in (*_native.KERNELS, "calibrated", "auto"):
         kdg.save(expected, tmp_path / "dense.kdg")
-        size = (tmp_path / "dense.kdg").stat().st_size
-    assert (tmp_path / "m.kdg").stat().st_size < size / 4
+        size = (tmp_path / "dense.kdg").stat().st_size / 3
+    assert (tmp_path / "m.kdg").stat().st_size < size
     model = kdg.load(tmp_path / "m.kdg")
     for rows in NEW, sparse.csr_matrix(NEW):
         assert_allclose(model.predict_proba(rows), expected.predict_proba(NEW), atol=1e-6)
