@@ -250,3 +250,18 @@ def test_check_exposes_the_heart_hospitals_faults(run, sources):
 
     assert having("chol is 0 in every row") == {"switzerland"}
     assert having("ca is missing") == {"hungarian", "switzerland", "va"}
+
+
+def test_check_says_why_each_unread_column_was_left_out(run):
+    table = make_table(60).assign(flat=1.0, patient_id=[f"P{i % 6}" for i in range(60)])
+    fit(run, table, "kfd")
+    assert json.loads(on(run, "check", table, "--json")[0])["notes"] == [
+        "Not read by the model, as empty or constant in training: 'flat'.",
+        "Not read by the model, as identifiers in training: 'patient_id'.",
+    ]
+
+
+def test_info_does_not_take_small_sites_for_sets_that_hold_everything(run):
+    table = make_table(120).assign(site=np.arange(120) % 15)
+    assert not kdg.predict_set(fit(run, table, "kfd"), table[FEATURES]).all()
+    assert "none had 10 held-out rows" in run("info", "m.kdg")[0]

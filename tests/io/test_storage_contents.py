@@ -1,15 +1,23 @@
 """What a file holds of the training data, and what is refused without keep_training_data."""
 
+import io
+import json
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
+from scipy.spatial import KDTree
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
 from helpers import sites
+from kerneldg._cli.main import main
+from kerneldg._compare.ids import fit_with_ids
 from kerneldg._io.model import read
 from stored_models import STORED
 
@@ -117,3 +125,155 @@ def test_save_replaces_only_a_model_or_an_empty_file(tmp_path):
         assert path.read_bytes() == before
     kdg.save(model, path, overwrite=True)
     assert_array_equal(kdg.load(path).mean_, model.mean_)
+
+
+# Each class, domain and fold of these has more rows than a model has landmarks.
+N_ROWS, LANDMARKS = 1500, 384
+ROWS, LABELS, CODES = sites(N_ROWS, 5)
+ROWS = ROWS * [1, 2, 3, 1, 2] + [50, -20, 0, 7, 100]
+TARGET = ROWS[:, 0] + np.sin(ROWS[:, 1])
+PATIENTS = np.char.add("MRN-", CODES.astype(str))
+
+METHODS = {
+    "auto": kdg.AutoClassifier(),
+    "auto-batch": kdg.AutoClassifier(use_target_batch=True),
+    "auto-continuous": kdg.AutoRegressor(),
+    "mda": kdg.MDA(calibration="domains"),
+    "mda-sparse": kdg.MDA(calibration="domains"),
+    "mda-streamed": kdg.MDA(),
+    "mdacv": kdg.MDACV(alphas=[1, 9], gammas=[1.0], bandwidth_scales=[1]),
+    "search": kdg.ProjectionCV(kdg.KFD(n_landmarks=40), {"mu": [0.1, 1]}),
+    "kfd": kdg.KFD(kernel="laplacian"),
+    "cidg": kdg.CIDG(kernel="polynomial"),
+    "sca": kdg.SCA(3, kernel="linear"),
+    "dica": kdg.DICA(),
+    "dica-continuous": kdg.DICA(2, target="continuous"),
+    "udica": kdg.UDICA(3),
+    "stationary": kdg.StationaryCA(3),
+    "logistic": kdg.PooledLogisticClassifier(),
+    "ridge-continuous": kdg.PooledRidgeRegressor(),
+    "ccsa": kdg.CCSA(hidden_layer_sizes=(4,), n_epochs=1),
+    "scaler-batch": kdg.DomainScaler(),
+}
+
+
+def numbers_in(node):
+    if isinstance(node, dict | list):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from numbers_in(item)
+    elif isinstance(node, float):
+        yield node
+
+
+def tensors_in(graph):
+    yield from graph.initializer
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("g"):
+            yield from tensors_in(attribute.g)
+
+
+def arrays_in(path):
+    """Read without kerneldg. The numbers in a model's header are one more array."""
+    if path.suffix == ".onnx":
+        import onnx
+
+        return [onnx.numpy_helper.to_array(tensor) for tensor in tensors_in(onnx.load(path).graph)]
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    stored = {name: np.load(io.BytesIO(data)) for name, data in entries.items() if "npy" in name}
+    arrays = dict(stored)
+
+    def with_sparse_rows_dense(node):
+        if node.get("kind") == "sparse_rows":
+            names = [f"{node[key]['array']}.npy" for key in ("values", "columns", "starts")]
+            matrix = sparse.csr_array(tuple(stored[name] for name in names)).toarray()
+            arrays.update(dict.fromkeys(names, matrix))
+        return node
+
+    header = json.loads(entries["model.json"], object_hook=with_sparse_rows_dense)
+    return [np.array([*numbers_in(header)]), *arrays.values()]
+
+
+def leaks(path, tables, extremes, words):
+    """Rows are sought in each of `tables`, also less or over any vector that the file holds."""
+    arrays, data, found = arrays_in(path), path.read_bytes(), set()
+    if any(word.encode(code) in data for word in words for code in ("utf-8", "utf-32-le")):
+        found.add("id")
+    if any(max(array.shape, default=0) > LANDMARKS for array in arrays):
+        found.add("length")
+    floats = [array for array in arrays if array.dtype.kind == "f"]
+    numbers = np.concatenate([array.ravel() for array in floats])
+    if any(np.isclose(numbers, value, rtol=1e-10, atol=0).any() for value in extremes):
+        found.add("extreme")
+    for table in tables:
+        d = table.shape[1]
+        parts = [side for a in floats for side in (a, a.T) if side.shape[-1:] == (d,)]
+        points = np.vstack([np.zeros(d), *(part.reshape(-1, d) for part in parts)])
+        points = points[np.isfinite(points).all(axis=1)]
+        vectors = [a.ravel() for a in floats if a.size == d and np.isfinite(a).all()]
+        views = [points, *(points + v for v in vectors), *(points * v for v in vectors)]
+        if KDTree(table).query(np.vstack(views), distance_upper_bound=1e-4)[0].min() < np.inf:
+            found.add("row")
+    return found
+
+
+def written(model, folder, *, onnx=True, **options):
+    kdg.save(model, folder / "m.kdg", **options)
+    yield folder / "m.kdg"
+    if onnx:
+        pytest.importorskip("onnx")
+        (folder / "m.onnx").write_bytes(kdg.to_onnx(model, **options).SerializeToString())
+        yield folder / "m.onnx"
+
+
+EXTREMES = np.r_[ROWS.min(axis=0), ROWS.max(axis=0), TARGET.min(), TARGET.max()]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_no_method_writes_a_row_an_extreme_an_id_or_a_number_for_each_row(name, tmp_path):
+    model, target = clone(METHODS[name]), TARGET if "continuous" in name else LABELS
+    if name == "ccsa":
+        pytest.importorskip("torch")
+    if "streamed" in name:
+        for part in np.array_split(np.arange(N_ROWS), 2):
+            model.partial_fit(ROWS[part], target[part], PATIENTS[part])
+    else:
+        rows = sparse.csr_array(ROWS) if "sparse" in name else ROWS
+        fit_with_ids(model, rows, target, PATIENTS, None)
+    for path in written(model, tmp_path, onnx="batch" not in name):
+        assert leaks(path, [ROWS], EXTREMES, ["MRN"]) == set(), path.name
+
+
+def test_that_search_finds_the_rows_of_an_exact_fit(tmp_path):
+    model = kdg.MDA(n_landmarks=None).fit(ROWS[:400], LABELS[:400], PATIENTS[:400])
+    files = written(model, tmp_path, keep_training_data=True)
+    extremes = ROWS[:400].max(axis=0)
+    assert leaks(next(files), [ROWS], extremes, ["MRN"]) == {"row", "extreme", "id", "length"}
+    assert {"row", "length"} <= leaks(next(files), [ROWS], extremes, ["MRN"])
+
+
+@pytest.mark.parametrize("method", ["auto", "mda", "logistic"])
+def test_the_commands_write_nothing_of_one_patient(method, tmp_path):
+    pytest.importorskip("onnx")
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(ROWS, columns=["age", "chol", "oldpeak", "trestbps", "thalach"]).assign(
+        hospital=PATIENTS,
+        disease=np.where(LABELS > 0, "yes", "no"),
+        record=[f"REC{i:05}" for i in range(N_ROWS)],
+        name=[f"Surname{i % 50}" for i in range(N_ROWS)],
+        job=["astronaut"] * 9 + [*rng.choice(["clerk", "nurse"], N_ROWS - 9)],
+    )
+    table.loc[rng.random(N_ROWS) < 0.05, "chol"] = np.nan
+    data, model, graph = (tmp_path / name for name in ("t.csv", "m.kdg", "m.onnx"))
+    table.to_csv(data, index=False)
+    roles = ["--label", "disease", "--domain", "hospital", "--method", method]
+    assert main(["fit", str(data), *roles, "-o", str(model)]) == 0
+    assert main(["export", str(model), "-o", str(graph)]) == 0
+    encoder = kdg.load(model)[0]
+    encoded = np.asarray(encoder.transform(table[encoder.columns_]))
+    words = ["MRN", "REC0", "Surname", "astronaut", tmp_path.name]
+    for path in (model, graph):
+        assert b"nurse" in path.read_bytes()
+        assert leaks(path, [ROWS, encoded], EXTREMES, words) == set(), path.name

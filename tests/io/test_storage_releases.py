@@ -17,7 +17,6 @@ from kerneldg._estimators.front import model_of
 from kerneldg._estimators.pipelines import steps_of
 from kerneldg._io.model import FORMAT_VERSION, read
 from stored_models import CLASSES, KINDS, STORED, STREAMS, outputs, stored_outputs, training
-from surface import fitted_attributes
 
 # The classes of each file's records.
 PROJECTION = "Model Expansion"
@@ -49,12 +48,16 @@ V2 = V1 | {
     "calibrated-auto": f"{BLEND} {SEEN}",
 }
 RECORDS = {1: V1, 2: V2}
-ATTRIBUTES = json.loads((STORED / "surface-43f3ff6.json").read_text())["attributes"]
+ATTRIBUTES = json.loads((STORED / "attributes.json").read_text())  # that the first release had
 FILES = [(version, kind) for version, kinds in RECORDS.items() for kind in kinds]
 
 
 def path_of(version, kind):
     return STORED / f"v{version}" / f"{kind}.kdg"
+
+
+def fitted_attributes(model):
+    return {f"{type(step).__name__}.{name}" for step in steps_of(model) for name in vars(step)}
 
 
 def as_loaded_and_converted(version, kind, folder):
@@ -88,7 +91,7 @@ def test_records_classes_columns_and_outputs(version, kind, tmp_path):
             assert stages[-1].classes is None
         else:
             assert stages[-1].classes.tolist() == model.classes_.tolist() == CLASSES
-        assert set(ATTRIBUTES.get(kind, ())) <= set(fitted_attributes(model))
+        assert set(ATTRIBUTES.get(kind, ())) <= fitted_attributes(model)
         found = outputs(kind, model, X)
         for name, values in expected.items():
             if values.dtype.kind in "Ub":
@@ -142,9 +145,7 @@ def test_partial_fit_goes_on_as_if_there_had_been_no_file(version, kind, tmp_pat
     *first, first_weights = training(kind)
     X, y, domain, weights = training(kind, seed=2)
     for model in as_loaded_and_converted(version, kind, tmp_path):
-        fresh = clone(model)
-        if model.landmarks_ is not None:
-            fresh.set_params(n_landmarks=model.landmarks_)
+        fresh = clone(model).set_params(n_landmarks=model.landmarks_)  # None if it was exact
         fresh.fit(*first, sample_weight=first_weights)
         for each in (model, fresh):
             each.partial_fit(X, y, domain + 2, sample_weight=weights)

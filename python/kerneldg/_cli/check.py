@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
     """Compare each column of a file with the training sites, site by site. It needs no labels."""
     from .._diagnostics.shift_report import LEGEND
     from .._diagnostics.site_check import SiteCheck
+    from .._estimators.preprocessing.disclosure import CONSTANT
     from .._estimators.trust import sources_of
     from .._report.shift_page import render_shift
     from .outputs import SHIFT_REPORT, check_output, write_page
@@ -65,9 +66,12 @@ def run(args: argparse.Namespace) -> None:
     for chunk in model.new_rows(args.data, args, also=unused):
         samples.add(chunk.X, chunk.groups)
     checks = [SiteCheck.of(model.estimator, model.as_input(X), site, n) for site, n, X in samples]
-    notes = []
-    if unused:
-        notes.append(f"Not read by the model, as empty or constant in training: {listed(unused)}.")
+    reasons, notes = dict[str, list[str]](), []
+    for name in unused:
+        reason = getattr(model.encoder, "withheld_", {}).get(name, CONSTANT)
+        reasons.setdefault(reason, []).append(name)
+    for reason, names in reasons.items():
+        notes.append(f"Not read by the model, as {reason} in training: {listed(names)}.")
     if args.json:
         show_json({"sites": [check.to_dict() for check in checks], "notes": notes})
     else:

@@ -17,7 +17,7 @@ from .._io.tables.chunks import ReadOptions
 from .._io.tables.h5ad import are_h5ad
 from .._io.tables.h5ad_rows import read_new_cells
 from .._io.tables.new_rows import NewRows, Schema, read_new_rows
-from .._model.seen import Seen
+from .._model.seen import GROUP_ROWS, Seen
 from .._text import counted, listed, position_names
 from .options import reading_options
 
@@ -67,9 +67,12 @@ def _counts(rows: dict[str, int], most: int = 12) -> str:
     )
 
 
-def _coverage(held_out: dict[str, Any]) -> str:
-    if not held_out["domains"]:
+def _coverage(held_out: dict[str, Any], seen: Seen) -> str:
+    if seen.held_out.cutoff(_COVERAGE) == -np.inf:
         return "hold everything, as too few rows could be held out"
+    if not held_out["domains"]:
+        found = f"coverage by site is unknown, as none had {GROUP_ROWS} held-out rows"
+        return f"{found}\n{'':<12}at a new site {_COVERAGE:.0%} is an estimate, not a guarantee"
     lowest, median, highest = (f"{held_out[key]:.0%}" for key in ("lowest", "median", "highest"))
     spread = f"lowest {lowest}, median {median}, highest {highest}"
     found = f"coverage of {counted(held_out['domains'], 'held-out site')}: {spread}"
@@ -232,8 +235,8 @@ class Saved:
             lines["gives"] += "; a row's answer depends on the other rows of its site"
         if facts["adaptation"] is not None:
             lines["adapts"] = self.last.describe_adaptation()
-        if facts["held_out"]:
+        if (seen := self.seen) is not None:
             kind = "sets" if facts["classes"] else "ranges"
-            lines[f"{_COVERAGE:.0%} {kind}"] = _coverage(facts["held_out"])
+            lines[f"{_COVERAGE:.0%} {kind}"] = _coverage(facts["held_out"], seen)
         table = [f"{name:<12}{value}" for name, value in lines.items()]
         return "\n".join([*table, *facts["preprocessing"]])
