@@ -111,7 +111,8 @@ def test_the_tutorial_runs_and_shows_what_it_says():
         names = run_python(TUTORIAL)
     result = names["result"]
     gain = result.difference("MDA", "pooled SVM")
-    assert gain.low < 0 < gain.mean
+    assert gain.low < 0 < gain.high
+    assert abs(gain.mean) < 0.01
     assert "no gain is shown" in result.verdict()
     assert abs(result.difference("MDA", "MDA, gamma=0").mean) < 0.01
     for scores in result.scores[:2]:

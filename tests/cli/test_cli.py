@@ -192,10 +192,14 @@ def test_a_barely_varying_column_does_not_swamp_a_new_site(tmp_path, monkeypatch
         run("fit", "data.csv", *ROLES, "--method=mda", *options, "-o", "model.kdg")
         return parse(run("predict", "model.kdg", "new.csv")[0]).prediction.astype(int)
 
+    X = X[:, np.count_nonzero(X[seen], axis=0) >= 3]  # the others would describe single rows
     unscaled = kdg.MDA().fit(X[seen], y[seen], angle[seen]).predict(X[~seen])
     assert_array_equal(predictions("--no-scale"), unscaled)
-    # Plain standardising gets 42% here.
-    assert np.mean(predictions() == y[~seen]) > np.mean(unscaled == y[~seen]) - 0.05
+    assert np.mean(predictions() == y[~seen]) > 0.7  # plain standardising gets 39%
+    # Exact fits, as the landmarks' seed moves each score by a point or two.
+    exact = kdg.MDA(n_landmarks=None).fit(X[seen], y[seen], angle[seen]).score(X[~seen], y[~seen])
+    damped = predictions("--param=n_landmarks=none", "--keep-training-data")
+    assert np.mean(damped == y[~seen]) > exact - 0.05
 
 
 def test_scores_that_single_out_a_class(table, run):

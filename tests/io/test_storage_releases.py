@@ -145,10 +145,17 @@ def test_partial_fit_goes_on_as_if_there_had_been_no_file(version, kind, tmp_pat
     *first, first_weights = training(kind)
     X, y, domain, weights = training(kind, seed=2)
     for model in as_loaded_and_converted(version, kind, tmp_path):
-        fresh = clone(model).set_params(n_landmarks=model.landmarks_)  # None if it was exact
-        fresh.fit(*first, sample_weight=first_weights)
-        for each in (model, fresh):
-            each.partial_fit(X, y, domain + 2, sample_weight=weights)
+        fresh = clone(model)
+        if model.landmarks_ is None:  # an exact fit, whose rows join the new ones as a first chunk
+            both = map(np.concatenate, zip(first, (X, y, domain + 2), strict=True))
+            joined = None if weights is None else np.r_[first_weights, weights]
+            fresh.partial_fit(*both, sample_weight=joined)
+        else:
+            if version < 3:  # a count gave rows, not averages
+                fresh.set_params(n_landmarks=model.landmarks_)
+            fresh.fit(*first, sample_weight=first_weights)
+            fresh.partial_fit(X, y, domain + 2, sample_weight=weights)
+        model.partial_fit(X, y, domain + 2, sample_weight=weights)
         assert model.domains_.tolist() == [0, 1, 2, 3, 4]
         assert_allclose(model.eigenvalues_, fresh.eigenvalues_, rtol=1e-6)
         assert_allclose(abs(model.transform(X)), abs(fresh.transform(X)), atol=1e-6)

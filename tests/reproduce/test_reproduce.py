@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from kerneldg import MDA
 from kerneldg._cli.main import main
 from kerneldg._reproduce import figures, images, matfiles, methods, selection, synthetic, tables
-from kerneldg._reproduce.sample import Sample
+from kerneldg._reproduce.sample import LabelledRows
 
 VLCS_FILES = ("VOC2007", "LabelMe", "Caltech101", "SUN09")
 OFFICE_FILES = ("amazon_decaf", "Caltech10_SURF_L10", "dslr_decaf", "webcam_SURF_L10")
@@ -51,7 +51,7 @@ def vlcs(tmp_path):
 @pytest.fixture
 def data():
     X, y = zip(*map(domain_rows, range(4)), strict=True)
-    return Sample(np.vstack(X), np.concatenate(y), np.repeat(list("VLCS"), list(map(len, y))))
+    return LabelledRows(np.vstack(X), np.concatenate(y), np.repeat(list("VLCS"), list(map(len, y))))
 
 
 def test_the_vlcs_reader_splits_off_the_last_column(vlcs, data):
@@ -131,7 +131,7 @@ def test_target_labels_do_not_steer_the_choice(data):
         y = np.where(data.domain == "S", (data.y - 1 + shift) % 3 + 1, data.y)
         result = images.run_images(
             images.BENCHMARKS["vlcs"],
-            Sample(data.X, y, data.domain),
+            LabelledRows(data.X, y, data.domain),
             ["SVM", "L-SVM", "MDA"],
             targets=["S"],
             quick=True,

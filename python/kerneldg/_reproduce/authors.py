@@ -9,7 +9,7 @@ from .._progress import progress_bar
 from .._typing import Array
 from .methods import paper_methods, pick_methods
 from .published import TABLE_3
-from .sample import Sample
+from .sample import LabelledRows
 from .selection import choose, fit, percent_correct
 
 SOURCES, VALIDATION, TEST = (1, 2), (3, 4), (5,)
@@ -25,14 +25,14 @@ class AuthorsResult:
     accuracy: dict[str, Array]
 
 
-def largest_mean(data: Sample) -> float:
+def largest_mean(data: LabelledRows) -> float:
     """How far from zero any column's mean lies in any domain."""
     means = [data.X[data.domain == domain].mean(axis=0) for domain in np.unique(data.domain)]
     return float(np.abs(means).max())
 
 
 def run_authors(
-    files: Mapping[str, Sample],
+    files: Mapping[str, LabelledRows],
     methods: Sequence[str] | None = None,
     *,
     quick: bool = False,

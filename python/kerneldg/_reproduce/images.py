@@ -13,7 +13,7 @@ from .._typing import Array
 from . import published
 from .matfiles import read_office_caltech, read_vlcs
 from .methods import paper_methods, pick_methods
-from .sample import Sample
+from .sample import LabelledRows
 from .selection import choose, fit, percent_correct
 
 FOLDS = 5
@@ -25,7 +25,7 @@ class Benchmark:
     """A table of the paper. The methods in `validated_once` use one 70:30 split, not folds."""
 
     title: str
-    read: Callable[[Path], Sample]
+    read: Callable[[Path], LabelledRows]
     targets: tuple[str, ...]
     paper: dict[str, tuple[float, ...]]
     validated_once: tuple[str, ...] = ()
@@ -54,15 +54,15 @@ class ImageResult:
     accuracy: dict[str, Array]
 
 
-def hellinger(data: Sample) -> Sample:
+def hellinger(data: LabelledRows) -> LabelledRows:
     """Treat each row as a histogram, and take the square roots of its shares."""
     totals = data.X.sum(axis=1, keepdims=True)
     if data.X.min() < 0 or not totals.all():
         raise ValueError("The Hellinger map needs histograms: no negative value and no empty row.")
-    return Sample(np.sqrt(data.X / totals), data.y, data.domain)
+    return LabelledRows(np.sqrt(data.X / totals), data.y, data.domain)
 
 
-def _few_rows(data: Sample, seed: int) -> Sample:
+def _few_rows(data: LabelledRows, seed: int) -> LabelledRows:
     data = data[np.random.default_rng(seed).permutation(len(data.y))]
     cells = [(data.domain == s) & (data.y == c) for s in set(data.domain) for c in set(data.y)]
     return data[np.sort(np.concatenate([np.flatnonzero(cell)[:QUICK_ROWS] for cell in cells]))]
@@ -80,7 +80,7 @@ def _pick_targets(wanted: Sequence[str] | None, known: Sequence[str]) -> list[st
 
 def run_images(
     benchmark: Benchmark,
-    data: Sample,
+    data: LabelledRows,
     methods: Sequence[str] | None = None,
     *,
     targets: Sequence[str] | None = None,
@@ -94,7 +94,7 @@ def run_images(
     ----------
     benchmark : Benchmark
         The table.
-    data : Sample
+    data : LabelledRows
         The rows of its four domains.
     methods, targets : sequence of str, optional
         Rows and columns of the table, such as "MDA" and "A,C"; all by default.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.io import loadmat
 
 from .._typing import Array
-from .sample import Sample, concatenate
+from .sample import LabelledRows, concatenate
 
 
 def _find(folder: Path, prefix: str) -> Path:
@@ -43,9 +43,9 @@ def _matrix(variables: dict[str, Any], *names: str) -> Array:
 
 def _read(
     folder: Path, prefixes: tuple[str, ...], split: Callable[[dict[str, Any]], tuple[Array, Array]]
-) -> Sample:
+) -> LabelledRows:
     """A domain's id is the first letter of its file's name, as in the paper's tables."""
-    samples: list[Sample] = []
+    samples: list[LabelledRows] = []
     for path in [_find(folder, prefix) for prefix in prefixes]:
         try:
             X, y = split(_load(path))
@@ -57,11 +57,11 @@ def _read(
                 raise ValueError(f"it has {X.shape[1]} features, but {prefixes[0]} has {width}")
         except ValueError as error:
             raise ValueError(f"Cannot use {path}: {error}.") from error
-        samples.append(Sample(X, y.astype(np.int64), np.full(len(y), path.name[0].upper())))
+        samples.append(LabelledRows(X, y.astype(np.int64), np.full(len(y), path.name[0].upper())))
     return concatenate(samples)
 
 
-def read_office_caltech(folder: Path) -> Sample:
+def read_office_caltech(folder: Path) -> LabelledRows:
     """Read files that hold `labels`, and the features as `fts` (SURF) or `feas` (DeCAF6)."""
 
     def split(variables: dict[str, Any]) -> tuple[Array, Array]:
@@ -70,7 +70,7 @@ def read_office_caltech(folder: Path) -> Sample:
     return _read(folder, ("amazon", "caltech", "dslr", "webcam"), split)
 
 
-def read_vlcs(folder: Path) -> Sample:
+def read_vlcs(folder: Path) -> LabelledRows:
     """Read files that hold one matrix `data`, whose last column is the label."""
 
     def split(variables: dict[str, Any]) -> tuple[Array, Array]:
@@ -97,7 +97,7 @@ def _uncentered(variables: dict[str, Any], n_domains: int) -> list[Array]:
     return [np.vstack(cells[i * each : (i + 1) * each]) for i in range(n_domains)]
 
 
-def read_authors(path: Path, n_domains: int, *, uncentered: bool = False) -> Sample:
+def read_authors(path: Path, n_domains: int, *, uncentered: bool = False) -> LabelledRows:
     """Read `XY_cell`: a matrix for each domain, whose last column is the label. Ids start at 1."""
     try:
         variables = _load(path)
@@ -112,4 +112,4 @@ def read_authors(path: Path, n_domains: int, *, uncentered: bool = False) -> Sam
     except ValueError as error:
         raise ValueError(f"Cannot use {path}: {error}.") from error
     domain = np.repeat(np.arange(1, n_domains + 1), [len(part) for part in parts])
-    return Sample(data[:, :-1], data[:, -1].astype(np.int64), domain)
+    return LabelledRows(data[:, :-1], data[:, -1].astype(np.int64), domain)

@@ -8,20 +8,20 @@ from .._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class LabelledRows:
     """Rows of shape (n, d), with a class and a domain for each."""
 
     X: Array
     y: Array
     domain: Array
 
-    def __getitem__(self, rows: Array) -> "Sample":
-        return Sample(self.X[rows], self.y[rows], self.domain[rows])
+    def __getitem__(self, rows: Array) -> "LabelledRows":
+        return LabelledRows(self.X[rows], self.y[rows], self.domain[rows])
 
 
-def concatenate(samples: list[Sample]) -> Sample:
+def concatenate(samples: list[LabelledRows]) -> LabelledRows:
     """The samples' rows, in order."""
-    return Sample(
+    return LabelledRows(
         np.concatenate([sample.X for sample in samples]),
         np.concatenate([sample.y for sample in samples]),
         np.concatenate([sample.domain for sample in samples]),

@@ -13,22 +13,26 @@ from .._estimators.projection.base import KernelProjection
 from .._selection.search import ProjectionCV
 from .._typing import Array
 from .methods import Recipe
-from .sample import Sample
+from .sample import LabelledRows
 
 Setting: TypeAlias = list[dict[str, Any]]  # the parameters of each step
 Splits: TypeAlias = Sequence[tuple[Array, Array]]
 
 
-def _fit_step(estimator: Any, params: dict[str, Any], train: Sample) -> tuple[Any, Sample]:
+def _fit_step(
+    estimator: Any, params: dict[str, Any], train: LabelledRows
+) -> tuple[Any, LabelledRows]:
     """The fitted step, and the rows for the next one."""
     model = clone(estimator).set_params(**params)
     if not hasattr(model, "predict"):
-        return model, Sample(model.fit_transform(train.X), train.y, train.domain)
+        return model, LabelledRows(model.fit_transform(train.X), train.y, train.domain)
     ids = {"groups": train.domain} if isinstance(model, UsesDomains) else {}
     return model.fit(train.X, train.y, **ids), train
 
 
-def _scores(method: Recipe, train: Sample, X: Array, y: Array) -> Iterator[tuple[Setting, float]]:
+def _scores(
+    method: Recipe, train: LabelledRows, X: Array, y: Array
+) -> Iterator[tuple[Setting, float]]:
     """Every setting's accuracy. A step is fitted once for all the settings of later steps."""
     (estimator, grid), *later = method
     for params in ParameterGrid(grid):
@@ -40,7 +44,7 @@ def _scores(method: Recipe, train: Sample, X: Array, y: Array) -> Iterator[tuple
             yield [params], model.score(X, y)
 
 
-def choose(method: Recipe, data: Sample, splits: Splits) -> Setting:
+def choose(method: Recipe, data: LabelledRows, splits: Splits) -> Setting:
     """The setting with the best mean accuracy over the splits of `data`.
 
     A tie goes to the setting nearest a projection method's defaults, or else to the first.
@@ -58,7 +62,7 @@ def choose(method: Recipe, data: Sample, splits: Splits) -> Setting:
     return folds[0][int(means.round(12).argmax())][0]
 
 
-def fit(method: Recipe, setting: Setting, train: Sample) -> Pipeline:
+def fit(method: Recipe, setting: Setting, train: LabelledRows) -> Pipeline:
     """The method, fitted with one setting."""
     steps = []
     for step, params in zip(method, setting, strict=True):
@@ -67,7 +71,7 @@ def fit(method: Recipe, setting: Setting, train: Sample) -> Pipeline:
     return make_pipeline(*steps)
 
 
-def percent_correct(model: Pipeline, test: Sample) -> float:
+def percent_correct(model: Pipeline, test: LabelledRows) -> float:
     """The accuracy over all rows. Each domain is predicted as a batch of its own."""
     batches = (test[test.domain == domain] for domain in np.unique(test.domain))
     correct = sum(np.count_nonzero(model.predict(batch.X) == batch.y) for batch in batches)

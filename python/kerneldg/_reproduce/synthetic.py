@@ -14,7 +14,7 @@ from .._typing import Array
 from ..datasets import make_synthetic
 from .methods import paper_methods, pick_methods
 from .published import PRIORS, TABLE_3
-from .sample import Sample, concatenate
+from .sample import LabelledRows, concatenate
 from .selection import choose, fit, percent_correct
 
 PLOTTED = ("SCA", "CIDG", "MDA")
@@ -24,17 +24,17 @@ _TARGET = 3
 class Draw(NamedTuple):
     """The sources, and two independent samples of the target."""
 
-    source: Sample
-    validation: Sample
-    test: Sample
+    source: LabelledRows
+    validation: LabelledRows
+    test: LabelledRows
 
 
 class Subplot(NamedTuple):
     """Source and test rows in two dimensions."""
 
     title: str
-    source: Sample
-    test: Sample
+    source: LabelledRows
+    test: LabelledRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +52,16 @@ class SyntheticResult:
 def make_draw(priors: str, seed: Sequence[int], *, scaled: bool) -> Draw:
     """Draw the rows. If `scaled`, each domain and each target sample loses its own mean."""
     rng = np.random.default_rng(seed)
-    first, second = (Sample(*make_synthetic(priors.split(","), random_state=rng)) for _ in range(2))
+    first, second = (
+        LabelledRows(*make_synthetic(priors.split(","), random_state=rng)) for _ in range(2)
+    )
     source = first[first.domain != _TARGET]
     targets = [sample[sample.domain == _TARGET] for sample in (first, second)]
     if scaled:
         scaler = DomainScaler()
         X = scaler.fit_transform(source.X, source.y, groups=source.domain)
-        source = Sample(X, source.y, source.domain)
-        targets = [Sample(scaler.transform(t.X), t.y, t.domain) for t in targets]
+        source = LabelledRows(X, source.y, source.domain)
+        targets = [LabelledRows(scaler.transform(t.X), t.y, t.domain) for t in targets]
     return Draw(source, *targets)
 
 
@@ -110,7 +112,9 @@ def run_synthetic(
                 model = fit(known[name], choose(known[name], seen, [split]), source)
                 accuracy[name][column, draw] = score = percent_correct(model, test)
                 if draw == 0 and name in PLOTTED:
-                    shown = (Sample(model.transform(s.X), s.y, s.domain) for s in (source, test))
+                    shown = (
+                        LabelledRows(model.transform(s.X), s.y, s.domain) for s in (source, test)
+                    )
                     title = f"{name} {score:.1f}% (paper {TABLE_3[name][column]:.1f}%)"
                     panels[priors].append(Subplot(title, *shown))
                 advance()

@@ -203,13 +203,13 @@ class Sample:
         sample = Sample(census, rows, np.ones(len(order)), point[order], coordinates[along])
         if sample.is_whole:
             return sample
-        return sample._weighted(1 / np.minimum(1, drawn.threshold * census.rarity(rows)))
+        return sample.weighted(1 / np.minimum(1, drawn.threshold * census.rarity(rows)))
 
     @property
     def is_whole(self) -> bool:
         return len(self.point) == self.census.cells.n_rows
 
-    def _weighted(self, factors: Array) -> "Sample":
+    def weighted(self, factors: Array) -> "Sample":
         cells, labels = self.census.cells, self.rows.labels - UNLABELLED
         weights = self.rows.masses * factors
         true = np.bincount(cells.label - UNLABELLED, cells.mass)
