@@ -43,8 +43,6 @@ from .holding_out import Trial
 
 # The count doubles or halves from the usual one, and stays within the other two.
 USUAL, _FEWEST, _MOST = 384, 48, 3072
-# Averages do as well as this many times as many rows. So on fewer rows, more cannot pay.
-_ROWS_PER_AVERAGE = 4
 # The sample has this many rows for each landmark, within the bounds that follow.
 _SAMPLED, _SAMPLE_ROWS = 32, (4000, 48_000)
 # Halving the count is worth a second pass over the sample if the data is this many times as large.
@@ -243,7 +241,7 @@ def choose_count(
     The last trial is the fit itself, or else is of a sample, and the others cost a third of it.
     """
     n, folds, start = grouping.sample.census.cells.n_rows, folds_of(grouping), grouping.count
-    if n <= _ROWS_PER_AVERAGE * start or not grouping.trial.known.any():
+    if n < 2 * start or not grouping.trial.known.any():
         return grouping, folds
     while True:
         with blas_threads(folds.threads, grouping.count):
