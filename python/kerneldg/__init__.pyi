@@ -28,6 +28,7 @@ from ._diagnostics.shift_report import shift_report as shift_report
 from ._ensemble.auto import AutoClassifier as AutoClassifier
 from ._ensemble.auto_regressor import AutoRegressor as AutoRegressor
 from ._estimators.ccsa import CCSA as CCSA
+from ._estimators.front import predictor as predictor
 from ._estimators.preprocessing.arcsinh import ArcsinhTransformer as ArcsinhTransformer
 from ._estimators.preprocessing.domain_scaler import DomainScaler as DomainScaler
 from ._estimators.preprocessing.gene_encoder import GeneEncoder as GeneEncoder
@@ -47,16 +48,15 @@ from ._estimators.svm.multiple_kernel import MultipleKernelClassifier as Multipl
 from ._estimators.trust import novelty as novelty
 from ._estimators.trust import predict_interval as predict_interval
 from ._estimators.trust import predict_set as predict_set
-from ._io.model import load as load
-from ._io.model import load_metadata as load_metadata
-from ._io.model import save as save
+from ._io.model.files import load as load
+from ._io.model.files import load_metadata as load_metadata
+from ._io.model.files import save as save
 from ._io.onnx.export import to_onnx as to_onnx
 from ._result_table import ResultTable as ResultTable
 from ._selection.domain_scorer import domain_scorer as domain_scorer
 from ._selection.mdacv import MDACV as MDACV
 from ._selection.search import ProjectionCV as ProjectionCV
 from ._serving import Predictor as Predictor
-from ._serving import predictor as predictor
 from ._verify.verification import Verification as Verification
 from ._verify.verification import verify as verify
 

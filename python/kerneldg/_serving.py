@@ -1,16 +1,11 @@
 """A fitted model, frozen for serving."""
 
-from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from . import _native
 from ._checks import as_rows
-from ._estimators.front import model_of
-from ._estimators.pipelines import parts_of
-from ._estimators.preprocessing.table_encoder import TableEncoder
 from ._frames import column_names, in_order
 from ._io.model.schema import MODEL
 from ._io.model.values import Writer
@@ -20,48 +15,13 @@ from ._rows import dense, is_sparse
 from ._typing import Array
 
 
-def _stage(part: Any) -> Model:
-    name = type(part).__name__
-    if hasattr(part, "fit"):
-        check_is_fitted(part)
-    if (model := model_of(part)) is None:
-        raise ValueError(
-            f"A {name} has no predictor. One serves kerneldg's estimators, and pipelines of them "
-            "and StandardScaler; TableEncoder imputes, scales and encodes."
-        )
-    if model.needs_batch:
-        options = {"target_centering": "batch", "use_target_batch": True}
-        why = [f" with {k}={v!r}" for k, v in options.items() if getattr(part, k, None) == v]
-        raise ValueError(
-            f"A predictor treats each row on its own, but {name}{''.join(why)} needs a whole "
-            "batch. Use the estimator's own methods."
-        )
-    return model
+@runtime_checkable
+class Encoder(Protocol):
+    """What reads a table's text and missing values for the first stage."""
 
+    categories_: dict[str, list[str]]
 
-def predictor(model: Any) -> "Predictor":
-    """Return a frozen, thread-safe copy of a fitted model, for calls with low latency.
-
-    Parameters
-    ----------
-    model : estimator
-        A fitted kerneldg estimator, or a ``Pipeline`` of them and ``StandardScaler``.
-
-    Returns
-    -------
-    Predictor
-
-    Raises
-    ------
-    ValueError
-        For a model that needs its batch, a precomputed kernel, or `CCSA`.
-    """
-    parts = [part for part in parts_of(model) if not hasattr(part, "fit_resample")]
-    if not parts:
-        raise ValueError(f"model must be a fitted estimator; got {model!r}.")
-    stages = tuple(map(_stage, parts))
-    encoder = deepcopy(parts[0]) if isinstance(parts[0], TableEncoder) else None
-    return Predictor(stages, _native.threads_from(getattr(parts[-1], "n_jobs", None)), encoder)
+    def coded(self, X: Any) -> Array: ...
 
 
 class Predictor:
@@ -77,9 +37,7 @@ class Predictor:
 
     __slots__ = ("_arguments", "_classes", "_columns", "_compiled", "_encoder", "_passes_gaps")
 
-    def __init__(
-        self, stages: tuple[Model, ...], threads: int, encoder: TableEncoder | None
-    ) -> None:
+    def __init__(self, stages: tuple[Model, ...], threads: int, encoder: Encoder | None) -> None:
         self._arguments = stages, threads, encoder
         self._columns, self._encoder = stages[0].columns, encoder
         self._passes_gaps = any(isinstance(step, Arcsinh) for step in stages[0].steps)
@@ -104,7 +62,7 @@ class Predictor:
         ):
             return X
         if encoder is not None:
-            return _coded(encoder, X)
+            return encoder.coded(X)
         X = in_order(X, self._columns)
         if is_sparse(X):
             return dense(X)
@@ -133,14 +91,3 @@ class Predictor:
     def novelty(self, X: Any, out: Array | None = None) -> Array:
         """Return a calibrated model's `novelty`, float64 of shape (n,)."""
         return self._compiled.novelty(self._rows(X), out)
-
-
-def _coded(encoder: TableEncoder, X: Any) -> Array:
-    """A table in the training columns' order, with each category as its place or -1."""
-    values, categories = encoder.read_columns(X)
-    place = {name: j for j, name in enumerate(encoder.columns_)}
-    rows = np.zeros((len(values), len(place)))
-    rows[:, [place[name] for name in encoder.numeric_]] = values
-    for name, cells in zip(encoder.categories_, categories, strict=True):
-        rows[:, place[name]] = cells.codes[cells.rows]
-    return rows

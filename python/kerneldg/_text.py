@@ -182,3 +182,12 @@ class NameIndex:
 def position_names(count: int) -> list[str]:
     """The names of columns that have none."""
     return [f"column{position + 1}" for position in range(count)]
+
+
+_LONGEST_LABEL = 28
+
+
+def shorten(value: Any) -> str:
+    """A label that fits. Both ends stay, since long names often differ only at one."""
+    text, half = str(value), _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"

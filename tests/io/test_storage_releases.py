@@ -15,7 +15,7 @@ import kerneldg as kdg
 from kerneldg._cli.main import main
 from kerneldg._estimators.front import model_of
 from kerneldg._estimators.pipelines import steps_of
-from kerneldg._io.model import FORMAT_VERSION, read
+from kerneldg._io.model.files import FORMAT_VERSION, read
 from stored_models import CLASSES, KINDS, STORED, STREAMS, outputs, stored_outputs, training
 
 # The classes of each file's records.

@@ -35,7 +35,7 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     """Write a model as ONNX. The file's metadata has its columns' order and categories' codes."""
     from .._atomic import replacing
-    from .._io.model import load
+    from .._io.model.files import load
     from .._io.onnx.export import to_onnx
     from .outputs import ONNX, check_output
 

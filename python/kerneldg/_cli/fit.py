@@ -51,8 +51,8 @@ def run(args: argparse.Namespace) -> None:
     from sklearn.pipeline import Pipeline
 
     from .._estimators.trusted_fit import fit_with_trust
-    from .._io.model import MODEL_FILE, write
     from .._io.model.contents import refuse_rows, rows_foreseen
+    from .._io.model.files import MODEL_FILE, write
     from .outputs import check_output, files_of
     from .saved import Origin, Saved
 

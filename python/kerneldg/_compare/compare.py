@@ -12,6 +12,7 @@ from .._checks import check_choice, check_number
 from .._estimators.weights import check_class_weight, check_named_classes
 from .._native import threads_from
 from .._progress import progress_bar
+from .._selection.scorers import RMSE
 from .._typing import Array
 from .baselines import BASELINE_ROWS, NEAREST, SVM, PooledNearest, PooledSVM, may_need_probabilities
 from .comparison import Comparison
@@ -25,7 +26,7 @@ from .fold_fits import (
 from .held_out import KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
 from .new_site import replayable
-from .scoring import RMSE, Answer, DomainScoring, named_scores
+from .scoring import Answer, DomainScoring, named_scores
 from .tuned_baselines import (
     BOOSTED_COLUMNS,
     PooledBoosting,

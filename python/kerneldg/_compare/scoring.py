@@ -20,6 +20,7 @@ from .._selection.pooling import (
 )
 from .._selection.predictions import Predictions, ask, joined
 from .._selection.scorers import (
+    RMSE,
     check_scorer,
     class_scorer,
     metric_module,
@@ -34,7 +35,6 @@ from .._typing import Array
 _JACKKNIFE_BLOCKS = 50
 # The default for a continuous outcome. R² would divide by each domain's own spread, which may be
 # next to nothing.
-RMSE = "neg_root_mean_squared_error"
 _OWN_SPREAD = (
     "This score is measured against each domain's own spread, so a domain with little spread can "
     "outweigh all the others. RMSE has no such fault."

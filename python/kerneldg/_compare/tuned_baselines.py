@@ -20,10 +20,9 @@ from .._engine.data.sampling import covering_sample
 from .._estimators.weights import weights_of
 from .._rows import dense, is_sparse
 from .._selection.pooling import Judge, reads_only_predictions, score_or_reason
-from .._selection.scorers import metric_of
+from .._selection.scorers import RMSE, metric_of
 from .._typing import Array, Rows
 from .baselines import best_setting, choices, real_rows, search_folds, training_weights
-from .scoring import RMSE
 
 # Ties go to the earlier value. A penalty is ridge's alpha, or 1 / C, for columns of variance 1.
 PENALTIES = (1.0, 10.0, 100.0, 1e3, 1e4, 0.1, 0.01)

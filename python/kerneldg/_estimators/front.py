@@ -1,6 +1,7 @@
 """An estimator as the scikit-learn front of a `Model`."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +19,10 @@ from .._model.seen import Seen
 from .._model.svm import Summand
 from .._native import threads_from
 from .._rows import members_of
+from .._serving import Encoder, Predictor
 from .._trust.alarm import check_batch
 from .._typing import Array, Rows
-from .pipelines import names_in_this_call
+from .pipelines import names_in_this_call, parts_of
 from .validation import fitted_columns, read_rows
 
 # With more rows than this, a head's small products would wake the BLAS's threads between the
@@ -51,10 +53,8 @@ class HoldsModel:
     def model_(self, model: Model) -> None:
         self._model_ = describe_inputs(self, model)
 
-    def predictor(self) -> Any:
+    def predictor(self) -> Predictor:
         """Return a frozen, thread-safe copy of the fitted model, as `kerneldg.predictor` does."""
-        from .._serving import predictor  # a layer above: it needs the file format
-
         return predictor(self)
 
     def _hold(self, steps: tuple[Step, ...], head: Head, seen: Seen | None = None) -> None:
@@ -119,3 +119,47 @@ def model_of(step: Any) -> Model | None:
         return describe_inputs(step, Model(0, (Scale(center, scale),)))
     model = getattr(step, "model_", None)
     return model if isinstance(model, Model) else None
+
+
+def _stage(part: Any) -> Model:
+    name = type(part).__name__
+    if hasattr(part, "fit"):
+        check_is_fitted(part)
+    if (model := model_of(part)) is None:
+        raise ValueError(
+            f"A {name} has no predictor. One serves kerneldg's estimators, and pipelines of them "
+            "and StandardScaler; TableEncoder imputes, scales and encodes."
+        )
+    if model.needs_batch:
+        options = {"target_centering": "batch", "use_target_batch": True}
+        why = [f" with {k}={v!r}" for k, v in options.items() if getattr(part, k, None) == v]
+        raise ValueError(
+            f"A predictor treats each row on its own, but {name}{''.join(why)} needs a whole "
+            "batch. Use the estimator's own methods."
+        )
+    return model
+
+
+def predictor(model: Any) -> Predictor:
+    """Return a frozen, thread-safe copy of a fitted model, for calls with low latency.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted kerneldg estimator, or a ``Pipeline`` of them and ``StandardScaler``.
+
+    Returns
+    -------
+    Predictor
+
+    Raises
+    ------
+    ValueError
+        For a model that needs its batch, a precomputed kernel, or `CCSA`.
+    """
+    parts = [part for part in parts_of(model) if not hasattr(part, "fit_resample")]
+    if not parts:
+        raise ValueError(f"model must be a fitted estimator; got {model!r}.")
+    stages = tuple(map(_stage, parts))
+    encoder = deepcopy(parts[0]) if isinstance(parts[0], Encoder) else None
+    return Predictor(stages, threads_from(getattr(parts[-1], "n_jobs", None)), encoder)

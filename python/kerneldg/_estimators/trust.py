@@ -13,7 +13,6 @@ from .._typing import Array
 from .front import model_of
 from .pipelines import reaching_last
 from .projection import distributed
-from .projection.base import KernelProjection
 from .validation import read_rows
 
 
@@ -48,7 +47,7 @@ def check_coverage(coverage: Any) -> None:
 
 
 def _answers_lazily(last: Any, X: Any) -> bool:
-    return isinstance(last, KernelProjection) and distributed.is_dask(X)
+    return getattr(last, "takes_dask", False) and distributed.is_dask(X)
 
 
 def novelty(model: Any, X: Any) -> Array:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from .._compare.comparison import Comparison
-from ..plot._drawing import shorten
+from .._text import shorten
 
 # Control characters, which HTML forbids, and the surrogates that stand for undecodable bytes in a
 # file name, which UTF-8 cannot hold.

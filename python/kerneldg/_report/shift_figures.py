@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._result_table import ResultTable
+from .._text import shorten
 from .._typing import Array
-from ..plot._drawing import shorten
 from .chart import name_width
 from .markup import escape
 

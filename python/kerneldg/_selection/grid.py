@@ -16,7 +16,7 @@ from .._estimators.projection.base import KernelProjection
 from .._estimators.validation import read_seed
 from .._folds import Fold
 from .._progress import progress_bar
-from .._trust.calibration import solver_for
+from .._trust.fitting import solver_for
 from .._trust.landmarks import require_room
 from .._typing import Array
 from .scoring import Scoring

@@ -8,6 +8,8 @@ from sklearn.metrics import brier_score_loss, get_scorer, log_loss, make_scorer,
 
 from .._typing import Array
 
+RMSE = "neg_root_mean_squared_error"
+
 
 def check_scorer(scoring: Any) -> None:
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):

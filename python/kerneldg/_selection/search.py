@@ -23,7 +23,7 @@ from .._estimators.fit_input import FitInput, Reading
 from .._estimators.projection.base import KernelProjection
 from .._estimators.weights import weight_keywords
 from .._model.model import Model
-from .._trust.calibration import fit_as_specified
+from .._trust.fitting import fit_as_specified
 from .._typing import Array
 from .choice import choose, distance_from
 from .domain_scorer import per_domain

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._optional import require
+from .._text import shorten
 from .._typing import Array
 
 # For any text from the user: a name such as "$5 to $10" is not a formula.
 LITERAL = {"parse_math": False, "usetex": False}
 MARKERS = "o^sDvPX*<>ph"
 
-_LONGEST_LABEL = 28
 _MOST_TICKS = 25
 _LEGEND_ROWS = 22
 _MOST_ANNOTATED = 10  # cells along a side; beyond it the numbers overlap
@@ -31,12 +31,6 @@ def axes(ax: Any) -> Any:
     if not isinstance(ax, matplotlib("axes").Axes):
         raise TypeError(f"ax must be one matplotlib Axes, or None; got {type(ax).__name__}.")
     return ax
-
-
-def shorten(value: Any) -> str:
-    """A label that fits. Both ends stay, since long names often differ only at one."""
-    text, half = str(value), _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 
 
 def set_ticks(axis: Any, names: Sequence[Any]) -> None:

@@ -23,13 +23,13 @@ from ..._model.model import Model
 from ..._model.record import Head
 from ..._model.seen import HeldOut
 from ..._selection.one_sided import ONE_SIDED, scorer_about
+from ..._selection.scorers import RMSE
 from ..._text import listed
 from ..._trust.calibration import temper
 from ..._trust.holding_out import Trial
 from ..._trust.landmarks import Grouping, sample_for
 from ..._trust.novelty import observe
 from ..._typing import Array
-from ..scoring import RMSE
 
 # Squares and reciprocals of such parameters stay finite.
 _RANGE = (1e-100, 1e100)

@@ -303,6 +303,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         categories = [Categories.of(frame.iloc[:, j], known) for j, known in pairs]
         return numbers_of(frame, positions[:start], self.numeric_), categories
 
+    def coded(self, X: Any) -> Array:
+        """A table in the training columns' order, with each category as its place or -1.
+
+        :meta private:
+        """
+        values, categories = self.read_columns(X)
+        place = {name: j for j, name in enumerate(self.columns_)}
+        rows = np.zeros((len(values), len(place)))
+        rows[:, [place[name] for name in self.numeric_]] = values
+        for name, cells in zip(self.categories_, categories, strict=True):
+            rows[:, place[name]] = cells.codes[cells.rows]
+        return rows
+
     @property
     def _first_steps(self) -> tuple[Step, ...]:
         """What comes before the statistics are taken."""

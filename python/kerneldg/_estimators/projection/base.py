@@ -23,7 +23,7 @@ from ..._model.batch import CenterBatch
 from ..._model.features import Expansion
 from ..._model.model import Model
 from ..._rows import dense, in_memory, is_sparse
-from ..._trust.calibration import calibrated, fit_as_specified
+from ..._trust.fitting import calibrated, fit_as_specified
 from ..._typing import Array, Rows, Target
 from ..conventions import UsesDomainsAndWeights, all_or_nothing
 from ..fit_input import Reading
@@ -55,6 +55,8 @@ class KernelProjection(
         "sample_domain": True,
         "sample_weight": True,
     }
+
+    takes_dask = True
 
     n_components: float | None = field(default=None, kw_only=False)
     kernel: str = "rbf"

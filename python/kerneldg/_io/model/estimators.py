@@ -13,7 +13,8 @@ from ..._rows import is_sparse
 from ..._typing import Array
 from .fields import Many, Maybe, not_known
 from .rows import AnyRows
-from .schema import FIT_STATE, MODEL
+from .schema import MODEL
+from .state import FIT_STATE
 from .values import Reader, UnsupportedError, Writer
 
 _STAGES, _STATE, _ROWS = Many(Maybe(MODEL)), Maybe(FIT_STATE), AnyRows("nd")

@@ -4,12 +4,6 @@ The names here belong to the format. A new kind may be added, and so may a field
 which older files then read as. Any other change takes a new version and a migration.
 """
 
-from ..._engine.data.cells import Cells
-from ..._engine.data.continuous_target import ResponseMap
-from ..._engine.data.kernel_spec import KernelSpec
-from ..._engine.data.moments import FeatureMap, Moments, Stream
-from ..._engine.data.names import Names
-from ..._engine.data.training import Training
 from ..._model.adaptation import Adapted, Alignment, SelfTraining, SharePull, Smoothing
 from ..._model.batch import AlignBatch, CenterBatch, ScaleBatch
 from ..._model.columns import Arcsinh, Damp, Impute, Quantiles, Scale, SparseQuantiles, Table
@@ -37,18 +31,18 @@ from .fields import (
 )
 from .rows import SPARSE_ROWS, AnyRows
 
-STEP, HEAD, FIT_STATE = OneOf("step"), OneOf("head"), OneOf("fit state")
-ALL = [STEP, HEAD, FIT_STATE, SPARSE_ROWS]
+STEP, HEAD = OneOf("step"), OneOf("head")
+ALL = [STEP, HEAD, SPARSE_ROWS]
 
 
-def _part(kind: str, cls: type, /, **fields: Type) -> OneOf:
+def part(kind: str, cls: type, /, **fields: Type) -> OneOf:
     """A kind of record that has no alternatives."""
     ALL.append(OneOf(kind).add(kind, cls, **fields))
     return ALL[-1]
 
 
 # What was seen of the sources.
-HELD_OUT = _part(
+HELD_OUT = part(
     "held_out",
     HeldOut,
     values=floats("n"),
@@ -60,7 +54,7 @@ HELD_OUT = _part(
     covered=Maybe(floats("m")),
     free_of_rows=Maybe(BOOLEAN),
 )
-NEIGHBORS = _part(
+NEIGHBORS = part(
     "neighbors",
     Neighbors,
     scale=floats("d"),
@@ -69,7 +63,7 @@ NEIGHBORS = _part(
     unit=NUMBER,
     free_of_rows=Maybe(BOOLEAN),
 )
-COLUMN_SUMMARIES = _part(
+COLUMN_SUMMARIES = part(
     "column_summaries",
     ColumnSummaries,
     mean=floats("d"),
@@ -85,11 +79,11 @@ COLUMN_SUMMARIES = _part(
     typical=Maybe(AnyRows("dk")),
     free_of_rows=Maybe(BOOLEAN),
 )
-SEEN = _part(
+SEEN = part(
     "seen", Seen, held_out=HELD_OUT, neighbors=Maybe(NEIGHBORS), columns=Maybe(COLUMN_SUMMARIES)
 )
 
-MODEL = _part(
+MODEL = part(
     "model",
     Model,
     n_inputs=INTEGER,
@@ -99,7 +93,7 @@ MODEL = _part(
     classes=Maybe(LABELS),
     seen=Maybe(SEEN),
 )
-KERNEL = _part(
+KERNEL = part(
     "kernel",
     Kernel,
     name=TEXT,
@@ -141,8 +135,8 @@ STEP.add(
 STEP.add("layer", Layer, weights=floats("dq"), bias=floats("q"))
 
 # Heads.
-SUMMAND = _part("summand", Summand, kernel=KERNEL, weight=NUMBER, columns=Maybe(integers("k")))
-MACHINES = _part(
+SUMMAND = part("summand", Summand, kernel=KERNEL, weight=NUMBER, columns=Maybe(integers("k")))
+MACHINES = part(
     "machines",
     Machines,
     summands=Many(SUMMAND),
@@ -151,7 +145,7 @@ MACHINES = _part(
     alpha=floats("nc"),
     offset=floats("cc"),
 )
-DISTRIBUTIONS = _part(
+DISTRIBUTIONS = part(
     "distribution_kernel",
     DistributionKernel,
     name=TEXT,
@@ -199,51 +193,4 @@ REFINEMENT.add("smoothing", Smoothing, weight=NUMBER)
 REFINEMENT.add("share_pull", SharePull, shares=floats("c"), slack=NUMBER, usual_rows=NUMBER)
 HEAD.add(
     "adapted", Adapted, head=HEAD, refinements=Many(REFINEMENT), extents=floats("r"), factor=NUMBER
-)
-
-# What partial_fit goes on from.
-NAMES = _part("names", Names, classes=VALUE, domains=VALUE)
-CELLS = _part(
-    "cells", Cells, domain=integers("k"), label=integers("k"), count=integers("k"), mass=floats("k")
-)
-KERNEL_SPEC = _part(
-    "kernel_parameters",
-    KernelSpec,
-    name=TEXT,
-    bandwidth=VALUE,
-    scale=NUMBER,
-    degree=INTEGER,
-    coef0=NUMBER,
-    centered=BOOLEAN,
-)
-RESPONSE_MAP = _part("bumps", ResponseMap, middle=NUMBER, bandwidth=NUMBER, centers=floats("p"))
-FEATURE_MAP = _part(
-    "feature_map",
-    FeatureMap,
-    kernel=KERNEL,
-    rows=AnyRows("nd"),
-    shift=floats("n"),
-    response=Maybe(RESPONSE_MAP),
-    free_of_rows=Maybe(BOOLEAN),
-)
-MOMENTS = _part(
-    "moments",
-    Moments,
-    names=NAMES,
-    cells=CELLS,
-    sums=floats("kw"),
-    second=floats("aa"),
-    unlabelled_second=floats("bb"),
-    rounding=NUMBER,
-)
-FIT_STATE.add("stream", Stream, spec=KERNEL_SPEC, features=FEATURE_MAP, moments=MOMENTS)
-FIT_STATE.add(
-    "training",
-    Training,
-    X=AnyRows("nd"),
-    labels=integers("n"),
-    domains=integers("n"),
-    values=Maybe(floats("n")),
-    names=NAMES,
-    weights=Maybe(floats("n")),
 )

@@ -1,0 +1,58 @@
+"""The schema of what `partial_fit` goes on from."""
+
+from ..._engine.data.cells import Cells
+from ..._engine.data.continuous_target import ResponseMap
+from ..._engine.data.kernel_spec import KernelSpec
+from ..._engine.data.moments import FeatureMap, Moments, Stream
+from ..._engine.data.names import Names
+from ..._engine.data.training import Training
+from .fields import BOOLEAN, INTEGER, NUMBER, TEXT, VALUE, Maybe, OneOf, floats, integers
+from .rows import AnyRows
+from .schema import ALL, KERNEL, part
+
+ALL.append(FIT_STATE := OneOf("fit state"))
+NAMES = part("names", Names, classes=VALUE, domains=VALUE)
+CELLS = part(
+    "cells", Cells, domain=integers("k"), label=integers("k"), count=integers("k"), mass=floats("k")
+)
+KERNEL_SPEC = part(
+    "kernel_parameters",
+    KernelSpec,
+    name=TEXT,
+    bandwidth=VALUE,
+    scale=NUMBER,
+    degree=INTEGER,
+    coef0=NUMBER,
+    centered=BOOLEAN,
+)
+RESPONSE_MAP = part("bumps", ResponseMap, middle=NUMBER, bandwidth=NUMBER, centers=floats("p"))
+FEATURE_MAP = part(
+    "feature_map",
+    FeatureMap,
+    kernel=KERNEL,
+    rows=AnyRows("nd"),
+    shift=floats("n"),
+    response=Maybe(RESPONSE_MAP),
+    free_of_rows=Maybe(BOOLEAN),
+)
+MOMENTS = part(
+    "moments",
+    Moments,
+    names=NAMES,
+    cells=CELLS,
+    sums=floats("kw"),
+    second=floats("aa"),
+    unlabelled_second=floats("bb"),
+    rounding=NUMBER,
+)
+FIT_STATE.add("stream", Stream, spec=KERNEL_SPEC, features=FEATURE_MAP, moments=MOMENTS)
+FIT_STATE.add(
+    "training",
+    Training,
+    X=AnyRows("nd"),
+    labels=integers("n"),
+    domains=integers("n"),
+    values=Maybe(floats("n")),
+    names=NAMES,
+    weights=Maybe(floats("n")),
+)
