@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_limits
 
 import kerneldg as kdg
 from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
-from kerneldg import _native, reference
+from kerneldg import reference
+from kerneldg._base import native as _native
 from kerneldg._selection.mdacv import PAPER_GRID
 
 

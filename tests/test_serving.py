@@ -11,7 +11,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import kerneldg as kdg
 import served_models
 from helpers import sites
-from kerneldg import _native
+from kerneldg._base import native
 from kerneldg._io.model.schema import MODEL
 from kerneldg._io.model.values import Writer
 from stored_models import STORED
@@ -57,7 +57,7 @@ def assert_serves(model, rows, methods=("transform", "predict_proba", "predict")
     methods = [method for method in methods if hasattr(model, method)]
     assert methods
     for method in methods:
-        expected = _native.dense(getattr(model, method)(rows))
+        expected = native.dense(getattr(model, method)(rows))
         assert_allclose(getattr(frozen, method)(rows), expected, rtol=0, atol=1e-9)
 
 
@@ -79,7 +79,7 @@ def test_every_kind_in_the_schema_is_served_or_refused_by_name(kind):
         # A file reaches the core with no check in Python.
         writer = Writer(str)
         with pytest.raises(ValueError, match=f"'{kind}' needs a whole batch"):
-            _native.compile_predictor([MODEL.write(model.model_, writer)], writer.arrays, 1)
+            native.compile_predictor([MODEL.write(model.model_, writer)], writer.arrays, 1)
     elif kind == "exemplars":
         assert_serves(model, rows, ["predict"])
     else:

@@ -141,7 +141,7 @@ assert not {"torch", "dask", "matplotlib", "onnx", "openpyxl"} & set(sys.modules
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs the extra 'torch'")
 @pytest.mark.parametrize(
-    "order", ["kerneldg._native, sklearn, torch", "torch, sklearn, kerneldg._native"]
+    "order", ["kerneldg._base.native, sklearn, torch", "torch, sklearn, kerneldg._base.native"]
 )
 def test_works_beside_other_openmp_runtimes_and_obeys_threadpoolctl(order):
     code = f"""
@@ -152,8 +152,8 @@ for _ in range(2):
     sklearn.cluster.KMeans(2).fit(X)
     expected = torch.exp(-torch.cdist(*[torch.from_numpy(X)] * 2) ** 2 / 2).numpy()
     np.testing.assert_allclose(kerneldg.gram(X, bandwidth=1.0), expected)
-for limit in (1, 3) if kerneldg._native.config()["openmp"] else ():
+for limit in (1, 3) if kerneldg._base.native.config()["openmp"] else ():
     with threadpoolctl.threadpool_limits(limit):
-        assert kerneldg._native.config()["threads"] == limit
+        assert kerneldg._base.native.config()["threads"] == limit
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

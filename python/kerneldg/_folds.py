@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
+from ._base import Array
+from ._base.rows import members_of, row_slices, rows_differ
 from ._engine.data.cells import UNLABELLED
 from ._engine.data.sampling import ranked_by_content
 from ._engine.data.training import Training
-from ._rows import members_of, row_slices, rows_differ
-from ._typing import Array
 
 Splits = Iterable[tuple[Array, Array]]
 

@@ -4,15 +4,14 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from . import _native
-from ._checks import as_rows
-from ._frames import column_names, in_order
+from ._base import Array, native
+from ._base.checks import as_rows
+from ._base.frames import column_names, in_order
+from ._base.rows import dense, is_sparse
 from ._io.model.schema import MODEL
 from ._io.model.values import Writer
 from ._model.columns import Arcsinh
 from ._model.model import Model
-from ._rows import dense, is_sparse
-from ._typing import Array
 
 
 @runtime_checkable
@@ -45,7 +44,7 @@ class Predictor:
         self._classes = None if classes is None else classes.copy()
         writer = Writer(str)
         nodes = [MODEL.write(stage, writer) for stage in stages]
-        self._compiled = _native.compile_predictor(nodes, writer.arrays, threads)
+        self._compiled = native.compile_predictor(nodes, writer.arrays, threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, self._arguments

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._checks import as_generator
+from ._base.checks import as_generator
 
 __all__ = ["load_rotated_digits", "make_synthetic"]
 

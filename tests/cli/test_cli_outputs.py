@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kerneldg._atomic import replacing
-from kerneldg._checks import check_finite, warn
+from kerneldg._base.checks import check_finite, warn
+from kerneldg._base.writing import replacing
 from kerneldg._cli import fit
 from kerneldg._cli.main import main
 from kerneldg._engine.data.kernel_spec import require_square_matrices

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from helpers import sites
-from kerneldg._atomic import replacing
+from kerneldg._base.writing import replacing
 from kerneldg._cli.main import main
 from stored_models import STORED
 

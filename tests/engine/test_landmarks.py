@@ -182,7 +182,7 @@ def test_an_unlike_held_out_domain_does_not_set_the_bandwidth():
 
 @pytest.mark.filterwarnings("ignore::kerneldg.DomainWarning")
 def test_too_many_cells_for_memory_are_refused(monkeypatch):
-    monkeypatch.setattr("kerneldg._memory.available_bytes", lambda: 4e7)
+    monkeypatch.setattr("kerneldg._base.system.available_bytes", lambda: 4e7)
     X, y, _ = sites(8000, 2)
     with pytest.raises(MemoryError, match="name domains rather than rows"):
         MDA(n_landmarks=200).fit(X, y, np.arange(8000))

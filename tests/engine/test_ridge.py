@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from kerneldg import _native
+from kerneldg._base import native
 from kerneldg._engine.data.continuous_target import ResponseMap
 from kerneldg._engine.data.moments import FeatureMap, Moments
 from kerneldg._engine.data.training import Training
@@ -31,7 +31,7 @@ def test_linear():
 
 @pytest.mark.parametrize("name", ["rbf", "laplacian"])
 def test_a_kernel_gives_the_ridge_on_the_features_of_each_leading_count(name):
-    kernel, counts = _native.Kernel(name, 1.0), (15, 80)
+    kernel, counts = native.Kernel(name, 1.0), (15, 80)
     features = FeatureMap.of(kernel, X, ResponseMap.of(y), False, 1)
     solver = LandmarkSolver(features, Moments.of(features, DATA, 1), 1)
     found = landmark_ridge(solver, SHIFTS, counts)(NEW, 1).reshape(len(NEW), len(SHIFTS), 2)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kerneldg as kdg
-from kerneldg import _memory
+from kerneldg._base import system as _memory
 from kerneldg._engine.data.cells import Cells
 from kerneldg._engine.linalg import kernel_cholesky, lapack
 from kerneldg._engine.problems import terms

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from helpers import sites
-from kerneldg import _memory
+from kerneldg._base import system as _memory
 from kerneldg._estimators.ccsa import CCSA, alignment_loss, batch_loss, embed
 
 torch = pytest.importorskip("torch", reason="CCSA trains with PyTorch: install the extra 'torch'.")

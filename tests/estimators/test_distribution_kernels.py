@@ -14,7 +14,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from helpers import sites
-from kerneldg import _memory, reference
+from kerneldg import reference
+from kerneldg._base import system as _memory
 from kerneldg._estimators.svm.marginal_transfer import MarginalTransferClassifier
 from kerneldg._estimators.svm.multiple_kernel import MultipleKernelClassifier
 

@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from helpers import sites
-from kerneldg import DomainWarning, _memory
+from kerneldg import DomainWarning
+from kerneldg._base import system as _memory
 from kerneldg._estimators.svm.exemplar_svm import ExemplarLoss, LowRankExemplarSVM
 
 X, Y, GROUPS = sites(24, d=3, separation=0.7)

@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import kerneldg as kdg
-from kerneldg import _native, _sparse
+from kerneldg._base import native as _native
+from kerneldg._base import sparse as _sparse
 from kerneldg._ensemble.knots import quantiles_of
 from kerneldg._io.model.rows import SparseRows
 

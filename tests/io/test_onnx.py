@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 import kerneldg as kdg
 import served_models
 from helpers import sites
+from kerneldg._base.native import KERNELS, Kernel, dense
 from kerneldg._cli.main import main
 from kerneldg._compare.ids import fit_with_ids
 from kerneldg._io.onnx import graph
@@ -27,7 +28,6 @@ from kerneldg._model.combinations import Blend, Chain, Temperature
 from kerneldg._model.features import Expansion
 from kerneldg._model.heads import LinearHead
 from kerneldg._model.svm import Machines, OddsHead, Summand
-from kerneldg._native import KERNELS, Kernel, dense
 from stored_models import KINDS, STORED, as_input
 
 onnx = pytest.importorskip("onnx")

@@ -10,13 +10,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kerneldg import TableEncoder
+from kerneldg._base.text import as_text, meaning
 from kerneldg._cli.main import main
 from kerneldg._io.tables import layout
 from kerneldg._io.tables.chunks import ReadOptions
 from kerneldg._io.tables.limits import TableError, TableNote
 from kerneldg._io.tables.new_rows import Schema, read_new_rows
 from kerneldg._io.tables.training import Roles, read_training
-from kerneldg._text import as_text, meaning
 
 SAME = [
     [True, np.True_, "TRUE", "true", 1, 1.0, "1.0", "1e0", "+1", Decimal("1.00")],

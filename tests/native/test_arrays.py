@@ -14,7 +14,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.preprocessing import KernelCenterer
 
 import kerneldg
-from kerneldg import _native, center_gram, gram, median_bandwidth, reference, scatter_matrices
+from kerneldg import center_gram, gram, median_bandwidth, reference, scatter_matrices
+from kerneldg._base import native as _native
 
 X, X_NEW = np.split(np.random.default_rng(0).normal(size=(70, 4)), [50])
 K = reference.gram(X)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from kerneldg import _core, _native
+from kerneldg import _core
+from kerneldg._base import native
 
 X = np.random.default_rng(0).normal(size=(200, 4)) * [3, 2, 1, 1]
 STRATA, SHARES = np.arange(200) % 5 // 2, np.array([3.0, 2.5, 1.0])
@@ -41,7 +42,7 @@ def plain_groups(least, count):
 @pytest.mark.parametrize(("least", "count"), [(10, 3), (10, 12), (10, 60), (4, 30), (100, 9)])
 def test_groups_equal_a_plain_version(least, count):
     strata = STRATA.copy()
-    found = _native.group_rows(X, strata, SHARES, least, count)
+    found = native.group_rows(X, strata, SHARES, least, count)
     for ours, theirs in zip(found, plain_groups(least, count), strict=True):
         assert_array_equal(ours, theirs)
     assert_array_equal(strata, STRATA)
@@ -49,7 +50,7 @@ def test_groups_equal_a_plain_version(least, count):
 
 @pytest.mark.parametrize("columns", [0, 2])
 def test_rows_that_are_all_equal_still_make_whole_groups(columns):
-    of_row, _ = _native.group_rows(np.ones((200, columns)), STRATA, SHARES, 10, 30)
+    of_row, _ = native.group_rows(np.ones((200, columns)), STRATA, SHARES, 10, 30)
     assert np.unique(of_row, return_counts=True)[1].min() >= 10
 
 
@@ -72,7 +73,7 @@ def test_rows_that_are_all_equal_still_make_whole_groups(columns):
 def test_bad_arguments_are_refused(change, message):
     good = {"X": X, "strata": STRATA, "shares": SHARES, "least": 10, "count": 12}
     with pytest.raises(ValueError, match=message):
-        _native.group_rows(**good | change)
+        native.group_rows(**good | change)
 
 
 def test_outputs_that_overlap_are_refused():

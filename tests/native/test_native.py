@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import pdist
 
-from kerneldg import _native, reference
+from kerneldg import reference
+from kerneldg._base import native as _native
 
 DTYPES = (np.float64, np.float32)
 # Errors as a share of the largest value: about 500 and 100 roundings.

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from kerneldg import _core
-from kerneldg._native import nearest_neighbors
+from kerneldg._base.native import nearest_neighbors
 
 
 @settings(max_examples=60)

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kerneldg import _core, _native, reference
+from kerneldg import _core, reference
+from kerneldg._base import native as _native
 
 sizes = st.sampled_from([1, 5, 23, 193, 383, 384, 385, 800, 1160])
 precisions = st.sampled_from([np.float32, np.float64])

@@ -17,7 +17,9 @@ from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
-from kerneldg import MDA, MDACV, SCA, _core, _memory, _native, compare, gram
+from kerneldg import MDA, MDACV, SCA, _core, compare, gram
+from kerneldg._base import native as _native
+from kerneldg._base import system as _memory
 from kerneldg._engine.data.averages import Averages
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")

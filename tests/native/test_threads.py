@@ -12,10 +12,12 @@ from numpy.testing import assert_allclose
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from helpers import sites
-from kerneldg import KFD, _core, _cores, _native, gram
-from kerneldg._engine.linalg import lapack, threads
-from kerneldg._engine.linalg.threads import blas_threads
-from kerneldg._selection.tasks import run_tasks
+from kerneldg import KFD, _core, gram
+from kerneldg._base import native as _native
+from kerneldg._base import system as _cores
+from kerneldg._base import threads
+from kerneldg._base.threads import blas_threads, run_tasks
+from kerneldg._engine.linalg import lapack
 
 
 def limits(api="blas"):

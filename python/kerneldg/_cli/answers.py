@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import ShiftWarning
+from .._base import Array
+from .._base.checks import ShiftWarning
+from .._base.text import counted
 from .._estimators.pipelines import reaching_last
 from .._io.tables.files import list_files
 from .._io.tables.h5ad import CELL, is_h5ad
 from .._io.tables.limits import check_room
 from .._io.tables.new_rows import NewRows
 from .._io.tables.writing import Columns
-from .._text import counted
-from .._typing import Array
 from .console import tell
 from .frequencies import Frequencies
 from .outputs import FREQUENCIES, answers_kind, check_table_output, write_table

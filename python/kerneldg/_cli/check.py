@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._text import counted, listed
+from .._base.text import counted, listed
 from .console import show, show_json
 from .options import add_command, add_overwrite, add_reading_options
 
@@ -36,7 +36,7 @@ def add_parser(commands: Any) -> None:
 
 
 def _describe(check: "SiteCheck") -> str:
-    from .._result_table import aligned
+    from .._base.result_table import aligned
 
     table = check.table
     grid = [["column", *table.columns], *check.cells()[:_PRINTED_COLUMNS]]

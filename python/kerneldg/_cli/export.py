@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .._text import counted
+from .._base.text import counted
 from .console import tell
 from .options import add_command, add_keep_training_data, add_overwrite
 
@@ -34,7 +34,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Write a model as ONNX. The file's metadata has its columns' order and categories' codes."""
-    from .._atomic import replacing
+    from .._base.writing import replacing
     from .._io.model.files import load
     from .._io.onnx.export import to_onnx
     from .outputs import ONNX, check_output

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._base import Array
 from .._io.tables.writing import Columns
-from .._typing import Array
 
 
 class Frequencies:

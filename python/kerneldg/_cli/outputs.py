@@ -7,12 +7,12 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from .._atomic import FileKind, check_writable, replacing
+from .._base.text import counted
+from .._base.writing import FileKind, check_writable, replacing
 from .._io.tables.files import holds_data
 from .._io.tables.h5ad import CELL
 from .._io.tables.partitions import is_partitioned, parts_in
 from .._io.tables.writing import Columns, inert, write_csv
-from .._text import counted
 from .console import tell
 
 # Suffixes that promise another format.

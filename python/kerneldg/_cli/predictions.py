@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Array
+from .._base.text import NameIndex, as_text, counted, listed
 from .._estimators.trust import novelty, seen_by, sources_of
 from .._io.tables.writing import Columns
-from .._text import NameIndex, as_text, counted, listed
-from .._typing import Array
 from .console import tell
 from .saved import Saved
 

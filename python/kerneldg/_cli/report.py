@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._text import as_text
+from .._base.text import as_text
 from .console import tell
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .._atomic import FileKind
+from .._base.writing import FileKind
 from .options import add_overwrite
 
 _DRAWS, _QUICK_DRAWS = 5, 2

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base.text import counted, listed, position_names
 from .._estimators.front import model_of
 from .._estimators.pipelines import parts_of, steps_of
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
@@ -18,7 +19,6 @@ from .._io.tables.h5ad import are_h5ad
 from .._io.tables.h5ad_rows import read_new_cells
 from .._io.tables.new_rows import NewRows, Schema, read_new_rows
 from .._model.seen import GROUP_ROWS, Seen
-from .._text import counted, listed, position_names
 from .options import reading_options
 
 _KEY = "table"  # in the model file's metadata

@@ -4,8 +4,8 @@ from typing import Any
 
 from sklearn import metrics
 
+from .._base.text import listed
 from .._selection.one_sided import ONE_SIDED, scorer_about
-from .._text import listed
 from .options import did_you_mean
 
 

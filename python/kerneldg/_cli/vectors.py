@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._atomic import FileKind
+from .._base.writing import FileKind
 from .console import tell
 from .options import add_command, add_overwrite
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Array
+from .._base.rows import is_sparse
+from .._base.text import listed
 from .._diagnostics.site_check import JUDGED_ROWS
 from .._estimators.pipelines import input_names
-from .._rows import is_sparse
-from .._text import listed
 from .._trust.alarm import Alarm, check_batch
 from .._trust.sources import FEWEST_ROWS
-from .._typing import Array
 from .console import tell
 from .remedies import for_command_line
 from .samples import Samples

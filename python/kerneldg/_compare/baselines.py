@@ -17,12 +17,12 @@ from sklearn.svm import SVC
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
-from .._checks import as_rows, encode
+from .._base import Array, Rows
+from .._base.checks import as_rows, encode
+from .._base.rows import is_sparse
 from .._engine.data.sampling import covering_sample
 from .._estimators.weights import weights_of
-from .._rows import is_sparse
 from .._selection.pooling import Judge, methods_read, reads_only_predictions, score_or_reason
-from .._typing import Array, Rows
 from .ids import fit_with_ids
 
 NEAREST, SVM = "pooled 1-NN", "pooled SVM"

@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.dummy import DummyRegressor
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._checks import check_choice, check_number
+from .._base import Array
+from .._base.checks import check_choice, check_number
+from .._base.native import threads_from
+from .._base.system import progress_bar
 from .._estimators.weights import check_class_weight, check_named_classes
-from .._native import threads_from
-from .._progress import progress_bar
 from .._selection.scorers import RMSE
-from .._typing import Array
 from .baselines import BASELINE_ROWS, NEAREST, SVM, PooledNearest, PooledSVM, may_need_probabilities
 from .comparison import Comparison
 from .design import Design, read_task

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from .._checks import check_choice, check_number
-from .._result_table import ResultTable
-from .._typing import Array
+from .._base import Array
+from .._base.checks import check_choice, check_number
+from .._base.result_table import ResultTable
 from .held_out import KeptAnswers
 from .new_site import LEAST_DOMAINS, RandomEffects, ScoreRange, SiteInterval
 from .words import printed, verdict_on

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from .._checks import ShiftWarning
+from .._base import Array
+from .._base.checks import ShiftWarning
+from .._base.rows import is_sparse
 from .._estimators.weights import weights_of
-from .._rows import is_sparse
 from .._selection.predictions import copy_of
-from .._typing import Array
 from .design import Design, check_for_baselines
 from .ids import fit_transform_with_ids, fit_with_ids
 from .importances import FoldModel

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Array
 from .._selection.predictions import Predictions, joined
-from .._typing import Array
 from .new_site import ScoreRange, effective_rows, unit_variance
 
 

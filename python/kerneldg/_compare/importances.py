@@ -11,12 +11,12 @@ from scipy import sparse
 from sklearn.feature_selection import f_classif, f_regression
 from sklearn.utils import _safe_indexing
 
-from .._frames import as_pandas
-from .._result_table import ResultTable
-from .._rows import is_sparse
+from .._base import Array
+from .._base.frames import as_pandas
+from .._base.result_table import ResultTable
+from .._base.rows import is_sparse
 from .._selection.pooling import Judge, score_or_reason
 from .._selection.predictions import copy_of
-from .._typing import Array
 from .scoring import DomainScoring
 
 # Each fold that is used keeps its models in memory until the best method is known.

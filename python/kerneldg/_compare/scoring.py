@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._base import Array
+from .._base.rows import members_of
 from .._estimators.weights import weights_of
-from .._rows import members_of
 from .._selection.domain_scorer import per_domain
 from .._selection.pooling import (
     Judge,
@@ -28,7 +29,6 @@ from .._selection.scorers import (
     takes_weights,
     value_scorer,
 )
-from .._typing import Array
 
 # Each block costs every method a score of nearly all rows. At 50, Student's multiplier is within
 # 3% of its limit.

@@ -16,12 +16,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from threadpoolctl import threadpool_limits
 
+from .._base import Array, Rows
+from .._base.rows import dense, is_sparse
 from .._engine.data.sampling import covering_sample
 from .._estimators.weights import weights_of
-from .._rows import dense, is_sparse
 from .._selection.pooling import Judge, reads_only_predictions, score_or_reason
 from .._selection.scorers import RMSE, metric_of
-from .._typing import Array, Rows
 from .baselines import best_setting, choices, real_rows, search_folds, training_weights
 
 # Ties go to the earlier value. A penalty is ridge's alpha, or 1 / C, for columns of variance 1.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._result_table import aligned
+from .._base.result_table import aligned
 from .new_site import FEW_DOMAINS, LEAST_DOMAINS
 
 if TYPE_CHECKING:

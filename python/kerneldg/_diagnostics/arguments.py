@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _native
-from .._checks import as_generator, as_ids, check_kernel, check_number, encode, is_continuous
+from .._base import Array, Rows, native
+from .._base.checks import as_generator, as_ids, check_kernel, check_number, encode, is_continuous
+from .._base.rows import dense
 from .._engine.data.kernel_spec import KernelSpec
 from .._engine.data.sampling import even_sample
 from .._estimators.projection.base import KernelProjection
-from .._rows import dense
-from .._typing import Array, Rows
 
 
 def read_codes(values: Any, name: str, n_rows: int) -> tuple[tuple[Any, ...], Array]:
@@ -63,22 +62,22 @@ def sample_groups(group: Array, max_rows: int | None, random_state: Any) -> Arra
 
 
 def read_kernel(kernel: str, bandwidth: float | str, degree: int, coef0: float) -> KernelSpec:
-    check_kernel(kernel, bandwidth, degree, coef0, _native.KERNELS_OR_PRECOMPUTED)
+    check_kernel(kernel, bandwidth, degree, coef0, native.KERNELS_OR_PRECOMPUTED)
     return KernelSpec(kernel, bandwidth, degree=degree, coef0=coef0)
 
 
 def settle_on_sample(
     spec: KernelSpec, X: Rows, max_rows: int | None, random_state: Any, threads: int
-) -> _native.Kernel:
+) -> native.Kernel:
     """The median comes from a plain sample: one balanced over groups would move it."""
     if spec.name == "precomputed":
-        return _native.Kernel(spec.name)
+        return native.Kernel(spec.name)
     if max_rows is not None and X.shape[0] > max_rows:
         X = X[as_generator(random_state).choice(X.shape[0], max_rows, replace=False)]
     return spec.settle(dense(X), threads)
 
 
-def kernel_notes(kernel: _native.Kernel, used: int, n_rows: int) -> tuple[str, ...]:
+def kernel_notes(kernel: native.Kernel, used: int, n_rows: int) -> tuple[str, ...]:
     width = "" if kernel.width is None else f", bandwidth {kernel.width:.4g}"
     rows = f"{n_rows:,}" if used == n_rows else f"a sample of {used:,} from {n_rows:,}"
     return (f"Kernel: {kernel.name}{width}; {rows} rows.",)

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from .._checks import check_choice, check_number
+from .._base.checks import check_choice, check_number
 from .arguments import fitted_projection
 from .embeddings import kernel_diagonal
 

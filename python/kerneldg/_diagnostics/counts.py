@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._base.result_table import ResultTable
 from .._engine.data.cells import Cells
-from .._result_table import ResultTable
 from .arguments import (
     read_classes,
     read_codes,

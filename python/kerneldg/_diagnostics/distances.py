@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
-from .._checks import as_rows
-from .._result_table import ResultTable
+from .._base import native
+from .._base.checks import as_rows
+from .._base.result_table import ResultTable
 from .arguments import (
     kernel_notes,
     read_codes,
@@ -57,7 +57,7 @@ def domain_mmd(
     ResultTable
         Domains by domains, sorted. It has `values`, `index`, `columns` and `to_frame()`.
     """
-    spec, threads = read_kernel(kernel, bandwidth, degree, coef0), _native.threads_from(n_jobs)
+    spec, threads = read_kernel(kernel, bandwidth, degree, coef0), native.threads_from(n_jobs)
     X = as_rows(X)
     names, domains = read_codes(groups, "groups", X.shape[0])
     rows = sample_groups(domains, max_rows, random_state)
@@ -107,7 +107,7 @@ def distributional_variance(
     float
         The sum of the squared MMD over pairs of domains, divided by the squared number of domains.
     """
-    spec, threads = read_kernel(kernel, bandwidth, degree, coef0), _native.threads_from(n_jobs)
+    spec, threads = read_kernel(kernel, bandwidth, degree, coef0), native.threads_from(n_jobs)
     X = as_rows(X)
     names, domains = read_codes(groups, "groups", X.shape[0])
     rows = sample_groups(domains, max_rows, random_state)

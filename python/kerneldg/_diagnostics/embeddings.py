@@ -6,14 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from .. import _native
-from .._checks import check_symmetric
-from .._memory import require_memory
-from .._rows import dense
-from .._typing import Array, Rows
+from .._base import Array, Rows, native
+from .._base.checks import check_symmetric
+from .._base.rows import dense
+from .._base.system import require_memory
 
 
-def kernel_diagonal(kernel: _native.Kernel, X: Array, threads: int = 0) -> Array:
+def kernel_diagonal(kernel: native.Kernel, X: Array, threads: int = 0) -> Array:
     """k(x, x) for each row."""
     if kernel.name == "precomputed":
         return X.diagonal()
@@ -35,12 +34,12 @@ def _runs(group: Array) -> Iterator[slice]:
 class Embedding:
     """Rows in feature space. Its methods take groups whose rows are adjacent."""
 
-    kernel: _native.Kernel
+    kernel: native.Kernel
     X: Array
     threads: int
 
     @staticmethod
-    def of(kernel: _native.Kernel, X: Rows, rows: Array, threads: int) -> "Embedding":
+    def of(kernel: native.Kernel, X: Rows, rows: Array, threads: int) -> "Embedding":
         """Of some rows of X, in that order."""
         if kernel.name != "precomputed":
             return Embedding(kernel, dense(X[rows]), threads)

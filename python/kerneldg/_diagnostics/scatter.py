@@ -9,17 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from .. import _native
-from .._checks import (
-    as_rows,
-)
+from .._base import Array, native
+from .._base.checks import as_rows
+from .._base.result_table import ResultTable
+from .._base.rows import is_sparse
 from .._engine.data.cells import Cells, group_means
 from .._engine.data.kernel_spec import KernelSpec
 from .._engine.problems import terms
 from .._engine.problems.space import Space
-from .._result_table import ResultTable
-from .._rows import is_sparse
-from .._typing import Array
 from .arguments import (
     fitted_projection,
     kernel_notes,
@@ -131,7 +128,7 @@ def scatter_measures(
         (4), "within-class" (5) and "ratio" (15), which is (3 + 4) / (2 + 5). The column "before"
         is in the kernel's feature space; with a model, "after" is on the output of `transform`.
     """
-    spec, threads = read_kernel(kernel, bandwidth, degree, coef0), _native.threads_from(n_jobs)
+    spec, threads = read_kernel(kernel, bandwidth, degree, coef0), native.threads_from(n_jobs)
     given, X = X, as_rows(X)
     classes, labels = read_classes(y, X.shape[0])
     if len(classes) < 2:

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base import Array
+from .._base.result_table import ResultTable
+from .._base.rows import dense
+from .._base.text import counted
 from .._estimators.pipelines import input_names
 from .._estimators.trust import seen_by, sources_of
 from .._model.model import Model
-from .._result_table import ResultTable
-from .._rows import dense
-from .._text import counted
 from .._trust.alarm import check_batch
-from .._typing import Array
 from .shift_report import LEGEND, rows_at_last_step, shift_table
 from .user_columns import percent
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base import Array
+from .._base.frames import as_pandas, column_names
+from .._base.rows import column_blocks
+from .._base.text import NameIndex, as_text, listed
 from .._estimators.pipelines import input_names
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.validation import read_rows
-from .._frames import as_pandas, column_names
-from .._rows import column_blocks
-from .._text import NameIndex, as_text, listed
 from .._trust.sources import FEWEST_ROWS
-from .._typing import Array
 
 # This share of unseen categories, or of gaps beyond the sources', counts as a shift of 1.
 USUAL_SHARE = 0.2

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from .._base import Array, Rows
+from .._base.native import Kernel
+from .._base.threads import blas_threads
 from .._model.batch import CenterBatch
 from .._model.features import Expansion
 from .._model.heads import NearestHead
 from .._model.model import Model
 from .._model.record import Head
-from .._native import Kernel
-from .._typing import Array, Rows
 from .data.cells import UNLABELLED, Cells
 from .data.moments import Stream
 from .data.names import Names
 from .data.training import Training
 from .heads import gaussian_head, least_squares_head
-from .linalg.threads import blas_threads
 from .problems.problem import Problem, Solution
 from .solvers.exact import ExactSolver, require_room_to_solve
 from .solvers.nystrom import LandmarkSolver

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.linalg
 from scipy.optimize import minimize
 
+from .._base import Array, Rows
+from .._base.rows import dense, is_sparse
 from .._model.heads import LinearHead
-from .._rows import dense, is_sparse
-from .._typing import Array, Rows
 from .data.training import Training
 from .linalg.lapack import positive_factor
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.linalg
 
+from .._base import Array
 from .._model.features import Expansion
-from .._typing import Array
 from .data.cells import group_sums
 from .data.training import Training
 from .linalg import lapack

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
+from .._base import Rows, Target
+from .._base.rows import fingerprint
 from .._model.seen import GROUP_ROWS
-from .._rows import fingerprint
-from .._typing import Rows, Target
 from .data.cells import Cells
 from .data.kernel_spec import KernelSpec
 from .data.weights import ClassWeight

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._typing import Array
+from .._base import Array
 
 # Added to probabilities in the loss, so that a few rows far from all others do not rule it.
 _FLOOR = 1e-3

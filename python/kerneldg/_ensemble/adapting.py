@@ -8,8 +8,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import gammaln
 
+from .._base import Array
+from .._base.rows import is_sparse
+from .._base.threads import blas_threads, run_tasks, threads_per_task
 from .._engine.data.training import Training
-from .._engine.linalg.threads import blas_threads
 from .._engine.temperature import inverse_temperature
 from .._model.adaptation import (
     SMALLEST_BATCH,
@@ -24,10 +26,7 @@ from .._model.adaptation import (
 from .._model.combinations import LEAST_PROBABILITY, Chain
 from .._model.record import Head, softmax
 from .._model.seen import HeldOut
-from .._rows import is_sparse
-from .._selection.tasks import run_tasks, threads_per_task
 from .._trust.holding_out import Trial
-from .._typing import Array
 from .aligned import fit_aligned
 from .bases import Bases
 from .gating import Gate, Option, Trials, misleading

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._base import Array
+from .._base.rows import dense, members_of, rows_differ
 from .._engine.data.cells import group_means
 from .._engine.data.kernel_spec import KernelSpec
 from .._engine.data.moments import FeatureMap, Moments
@@ -13,9 +15,7 @@ from .._estimators.projection.mda import ALPHA_PER_ROW
 from .._model.batch import AlignBatch
 from .._model.combinations import Chain
 from .._model.heads import LinearHead
-from .._rows import dense, members_of, rows_differ
 from .._trust.landmarks import MEDIAN_ROWS
-from .._typing import Array
 from .bases import Bases
 from .members import fit_mda
 

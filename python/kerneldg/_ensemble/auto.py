@@ -16,11 +16,13 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _native
-from .._checks import DomainWarning, check_choice, warn
+from .._base import Array, native
+from .._base.checks import DomainWarning, check_choice, warn
+from .._base.result_table import ResultTable
+from .._base.rows import in_memory, rows_differ
+from .._base.threads import blas_threads, run_tasks, threads_per_task
 from .._engine.data.training import Training
 from .._engine.data.weights import ClassWeight
-from .._engine.linalg.threads import blas_threads
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
@@ -30,11 +32,7 @@ from .._estimators.weights import check_class_weight
 from .._model.features import Expansion
 from .._model.model import Model
 from .._model.record import Head, through
-from .._result_table import ResultTable
-from .._rows import in_memory, rows_differ
-from .._selection.tasks import run_tasks, threads_per_task
 from .._trust.novelty import observe
-from .._typing import Array
 from .adapting import Adapting
 from .bases import Bases
 from .members import MEMBERS, QUANTILES, RBF, Member, fit_members
@@ -161,7 +159,7 @@ class AutoClassifier(
                     "target_shares speaks of a batch, so it needs use_target_batch=True."
                 )
             seed = read_seed(self.random_state)
-            _native.threads_from(self.n_jobs)
+            native.threads_from(self.n_jobs)
             reading = Reading(lazy=True, class_weight=check_class_weight(self.class_weight))
             given = reading.whole(self, X, y, groups, sample_domain, sample_weight)
             self.classes_, self.domains_ = given.classes, given.domains

@@ -8,8 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Array
+from .._base.result_table import ResultTable
+from .._base.rows import dense
+from .._base.threads import blas_threads
 from .._engine.data.training import Training
-from .._engine.linalg.threads import blas_threads
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
@@ -17,10 +20,7 @@ from .._estimators.trust import MeasuresNovelty, predict_interval
 from .._estimators.validation import read_seed
 from .._model.combinations import WeightedSum
 from .._model.model import Model
-from .._result_table import ResultTable
-from .._rows import dense
 from .._trust.novelty import observe
-from .._typing import Array
 from .bases import Bases, Basis
 from .members import PENALTIES, RBF, RIDGES, Path, relevance
 from .weighing import convex_weights

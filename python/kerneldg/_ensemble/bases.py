@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._base import Array, Rows
+from .._base.native import Kernel
+from .._base.rows import in_memory, precision, rows_differ
 from .._engine.data.continuous_target import ResponseMap
 from .._engine.data.kernel_spec import KernelSpec
 from .._engine.data.moments import FeatureMap, Moments
@@ -15,8 +18,6 @@ from .._engine.data.weights import ClassWeight, balancing, class_masses, weigh_c
 from .._engine.solvers.nystrom import LandmarkSolver
 from .._model.columns import Scale
 from .._model.record import Step, through
-from .._native import Kernel
-from .._rows import in_memory, precision, rows_differ
 from .._trust.landmarks import (
     MEDIAN_ROWS,
     FoldMoments,
@@ -25,7 +26,6 @@ from .._trust.landmarks import (
     moments_of,
     sample_for,
 )
-from .._typing import Array, Rows
 from .knots import quantiles_of
 
 # How many passes over all rows an ensemble usually takes.

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base import Array
 from .._model.adaptation import SMALLEST_BATCH, Batch, Refinement
-from .._typing import Array
 
 # A step is followed in proportion to its gain in standard errors: not at all below the first of
 # these, and fully from the second. On 15 real sets, all or nothing gained less and lost more.

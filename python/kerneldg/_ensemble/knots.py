@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from .. import _sparse
+from .._base import Rows, sparse
+from .._base.rows import dense, is_sparse, ranked_means
 from .._model.columns import Quantiles, SparseQuantiles
 from .._model.seen import GROUP_ROWS
-from .._rows import dense, is_sparse, ranked_means
-from .._typing import Rows
 
 _MOST_KNOTS = 33
 # With fewer knots, over a quarter of the rows would lie beyond the outer ones, all at one level.
@@ -27,5 +26,5 @@ def quantiles_of(X: Rows) -> Quantiles | SparseQuantiles:
         reach = np.outer((above / unit).std(axis=0) * unit, [-_LINEAR_REACH, _LINEAR_REACH])
         knots = (ordered[0] + above.mean(axis=0))[:, np.newaxis] + reach
     if is_sparse(X):
-        return SparseQuantiles(_sparse.canonical(knots), n >= GROUP_ROWS)
+        return SparseQuantiles(sparse.canonical(knots), n >= GROUP_ROWS)
     return Quantiles(knots, n >= GROUP_ROWS)

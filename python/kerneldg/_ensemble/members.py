@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from .._base import Array, Rows
+from .._base.rows import dense, is_sparse
 from .._engine.data.training import Training
 from .._engine.fit import solve
 from .._engine.logistic import logistic
@@ -17,8 +19,6 @@ from .._model.combinations import Chain
 from .._model.features import Expansion
 from .._model.heads import LeastSquaresHead, LinearHead
 from .._model.record import Step, through
-from .._rows import dense, is_sparse
-from .._typing import Array, Rows
 from .bases import Basis, Prepared
 
 RBF, WIDE_RBF, LAPLACIAN = Basis("rbf", 1.2), Basis("rbf", 2.0), Basis("laplacian", 1.5)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
+from .._base import Array
 from .._engine.temperature import inverse_temperature
 from .._model.combinations import Blend, Chain, Temperature, log_mean
 from .._model.record import softmax
-from .._typing import Array
 
 # Draws the weights toward equal, as a share of the best member's squared error. On 15 real sets,
 # anything from 0.02 to 1 was as accurate, and more than this raised the log loss.

@@ -11,15 +11,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
-from .._checks import check_number
+from .._base import Array
+from .._base.checks import check_number
+from .._base.rows import dense
+from .._base.system import require, require_memory
 from .._engine.data.training import Training
-from .._memory import require_memory
 from .._model.features import Layer
 from .._model.heads import LinearHead
 from .._model.model import Model
-from .._optional import require
-from .._rows import dense
-from .._typing import Array
 from .conventions import UsesDomains, all_or_nothing
 from .fit_input import Reading
 from .front import HoldsModel

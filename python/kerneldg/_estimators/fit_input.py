@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import DomainWarning, encode, warn
+from .._base import Array, Rows, Target
+from .._base.checks import DomainWarning, encode, warn
+from .._base.mistakes import warn_if_row_ids, warn_of_labels
+from .._base.rows import require_different_rows
 from .._engine.data.cells import UNLABELLED
 from .._engine.data.names import Names
 from .._engine.data.training import RowView, Training
 from .._engine.data.weights import ClassWeight
 from .._engine.specification import Specification
-from .._mistakes import warn_if_row_ids, warn_of_labels
-from .._rows import require_different_rows
-from .._typing import Array, Rows, Target
 from .validation import (
     continuous_values,
     encode_classes,

@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from .._text import position_names
+from .._base.text import position_names
 from .validation import fitted_columns
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._base import Array
 from .._model.columns import Scale
-from .._typing import Array
 
 
 def scale_to_radius(rows: Array, radius: float | None) -> Scale:

@@ -5,11 +5,11 @@ from typing import Any, cast
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_number
+from .._base import Array
+from .._base.checks import check_number
+from .._base.native import threads_from
 from .._model.model import Model
 from .._model.seen import ColumnSummaries, Neighbors, Seen
-from .._native import threads_from
-from .._typing import Array
 from .front import model_of
 from .pipelines import reaching_last
 from .projection import distributed

@@ -7,8 +7,8 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier
 
+from .._base.native import threads_from
 from .._model.model import Model
-from .._native import threads_from
 from .._trust.calibration import temper
 from .._trust.holding_out import Trial
 from .._trust.landmarks import Grouping, sample_for

@@ -9,11 +9,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._checks import DomainWarning, as_ids, check_finite, check_number, encode, is_continuous, warn
+from .._base import Array, Rows
+from .._base.checks import (
+    DomainWarning,
+    as_ids,
+    check_finite,
+    check_number,
+    encode,
+    is_continuous,
+    warn,
+)
+from .._base.frames import are_positions, as_pandas, column_names
+from .._base.text import listed
 from .._engine.data.cells import UNLABELLED
-from .._frames import are_positions, as_pandas, column_names
-from .._text import listed
-from .._typing import Array, Rows
 
 
 def _not_numbers(X: Any, error: ValueError) -> ValueError:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_number
+from .._base import Array
+from .._base.checks import check_number
 from .._engine.data.weights import ClassWeight
-from .._typing import Array
 
 # Sums of squares of such weights' products stay far from overflow and underflow.
 _WEIGHT_RANGE = (1e-100, 1e100)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._typing import Array, Rows
+from .._base import Array, Rows
 from .batch_geometry import BatchGeometry
 from .combinations import LEAST_PROBABILITY
 from .record import Head, Record, record

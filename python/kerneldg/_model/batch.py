@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._rows import dense
-from .._typing import Array, Rows
+from .._base import Array, Rows
+from .._base.rows import dense
 from .record import Step, record
 
 

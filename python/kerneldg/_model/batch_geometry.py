@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import _native
-from .._rows import row_slices, rows_differ
-from .._typing import Array, Rows
+from .._base import Array, Rows, native
+from .._base.rows import row_slices, rows_differ
 
 REFERENCE_ROWS = 1500
 _NEIGHBORS = 5
@@ -31,7 +30,7 @@ class BatchGeometry:
     def _nearest(self) -> Array:
         count = min(_NEIGHBORS, len(self._reference) - 1)
         parts = [
-            _native.nearest_neighbors(self.X[rows], self._rows, count + 1, self.threads)[0]
+            native.nearest_neighbors(self.X[rows], self._rows, count + 1, self.threads)[0]
             for rows in row_slices(self.X)
         ]
         found = self._reference[np.concatenate(parts)]
@@ -44,11 +43,11 @@ class BatchGeometry:
         return np.asarray(sum(P[column] for column in self._nearest.T) / self._nearest.shape[1])
 
     @cached_property
-    def _regression(self) -> tuple[_native.Kernel, Array] | None:
+    def _regression(self) -> tuple[native.Kernel, Array] | None:
         """A kernel, and the inverse of its matrix with an intercept and a ridge."""
         if not rows_differ(self._rows):
             return None
-        kernel = _native.Kernel("rbf", _native.median_bandwidth(self._rows, "rbf", self.threads))
+        kernel = native.Kernel("rbf", native.median_bandwidth(self._rows, "rbf", self.threads))
         K = kernel.matrix(
             self._rows, out=np.empty((len(self._reference),) * 2), threads=self.threads
         )

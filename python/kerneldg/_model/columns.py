@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .. import _sparse
-from .._rows import dense, precision, row_slices
-from .._typing import Array, Rows
+from .._base import Array, Rows, sparse
+from .._base.rows import dense, precision, row_slices
 from .record import Step, record, through
 
 # Each of these values has its own copy of its column's knots.
@@ -93,8 +92,8 @@ class SparseQuantiles(Step):
     free_of_rows: bool | None = None  # true if each knot summarises at least 10 rows
 
     def __call__(self, X: Rows, threads: int = 0) -> Rows:
-        levels = _sparse.canonical(X, precision(X), copy=True)
-        for part in _sparse.slices(levels.nnz, _LEVELS_AT_ONCE):
+        levels = sparse.canonical(X, precision(X), copy=True)
+        for part in sparse.slices(levels.nnz, _LEVELS_AT_ONCE):
             columns, place = np.unique(levels.indices[part], return_inverse=True)
             knots = dense(self.knots[columns])
             of_zero = _levels(np.zeros(len(columns)), knots)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Array, Rows
+from .._base import Array, Rows
 from .record import Head, Step, record, softmax, through
 
 # Keeps the logarithm of a probability finite.

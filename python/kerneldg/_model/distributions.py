@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._native import Kernel
-from .._typing import Array, Rows
+from .._base import Array, Rows
+from .._base.native import Kernel
 from .record import Record, record
 
 # Squared MMDs are differences of means that are at most 1, so smaller ones are rounding errors.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._native import Kernel
-from .._typing import Array, Rows
+from .._base import Array, Rows
+from .._base.native import Kernel
 from .record import Step, record
 
 

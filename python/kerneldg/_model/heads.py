@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .. import _native
-from .._typing import Array
+from .._base import Array, native
 from .record import Head, record
 
 # Exemplars' outputs are computed this many at a time (8 MB).
@@ -30,7 +29,7 @@ class NearestHead(Head):
     n_classes: int  # 0 for values
 
     def predict(self, Z: Array, threads: int = 0) -> Array:
-        return np.asarray(self.labels[_native.nearest_neighbor(Z, self.features, threads)])
+        return np.asarray(self.labels[native.nearest_neighbor(Z, self.features, threads)])
 
     def scores(self, Z: Array, threads: int = 0) -> Array:
         chosen = self.predict(Z, threads)[:, np.newaxis]

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._rows import row_slices
-from .._typing import Array, Rows
+from .._base import Array, Rows
+from .._base.rows import row_slices
 from .combinations import Blend
 from .record import Head, Record, Step, record, through
 from .seen import Seen

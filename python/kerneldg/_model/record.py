@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
-from .._typing import Array, Rows
+from .._base import Array, Rows
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._native import nearest_neighbors
-from .._rows import divided
-from .._typing import Array, Rows
+from .._base import Array, Rows
+from .._base.native import nearest_neighbors
+from .._base.rows import divided
 from .record import Record, Step, record, softmax
 
 # No summary is made of fewer rows than this.

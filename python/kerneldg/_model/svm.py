@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._native import Kernel
-from .._rows import in_memory, row_slices
-from .._typing import Array, Rows
+from .._base import Array, Rows
+from .._base.native import Kernel
+from .._base.rows import in_memory, row_slices
 from .distributions import DistributionKernel
 from .record import Head, Record, record
 

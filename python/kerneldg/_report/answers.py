@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base import Array
 from .._compare.comparison import Comparison
-from .._typing import Array
 from .markup import text
 from .study import Study
 

@@ -8,8 +8,8 @@ from unicodedata import east_asian_width
 
 import numpy as np
 
-from .._text import shorten
-from .._typing import Array
+from .._base import Array
+from .._base.text import shorten
 from .markup import amount, escape
 
 # In pixels, at the page's full width.

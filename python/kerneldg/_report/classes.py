@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._base import Array
 from .._compare.comparison import Comparison
-from .._typing import Array
 from .answers import MethodAnswers, best_then_folded, counting
 from .markup import aside, cell, crowded, name, share, table, wrapped
 from .study import Study, largest

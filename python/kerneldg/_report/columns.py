@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Array
+from .._base.rows import is_sparse
 from .._diagnostics.user_columns import percent
 from .._estimators.preprocessing.table_encoder import TableEncoder
-from .._rows import is_sparse
-from .._typing import Array
 from .markup import amount, aside, cell, escape, name, table
 from .study import Study
 

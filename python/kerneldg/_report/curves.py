@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
+from .._base import Array
 from .._compare.comparison import Comparison
-from .._typing import Array
 from .answers import MethodAnswers, counting, each_method
 from .chart import Panel, keys, marks
 from .markup import aside, name, text

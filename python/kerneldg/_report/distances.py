@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._base import Array
 from .._diagnostics.distances import domain_mmd
-from .._typing import Array
 from .markup import aside, crowded, escape, name, table, text
 from .study import Study
 from .style import SHADES

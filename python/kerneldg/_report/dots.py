@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .._text import shorten
-from .._typing import Array
+from .._base import Array
+from .._base.text import shorten
 from .chart import keys, name_width
 from .markup import escape, name
 from .study import largest

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from .._base import Array
 from .._compare.comparison import Comparison
 from .._compare.new_site import FEW_DOMAINS, LEAST_DOMAINS, ScoreRange
-from .._typing import Array
 from .chart import Estimate, interval_rows, tick_text
 from .markup import SHARES, aside, escape, score, score_name, text
 

@@ -5,8 +5,8 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+from .._base.text import shorten
 from .._compare.comparison import Comparison
-from .._text import shorten
 
 # Control characters, which HTML forbids, and the surrogates that stand for undecodable bytes in a
 # file name, which UTF-8 cannot hold.

@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
-from .._checks import DomainWarning
+from .._base import Array
+from .._base.checks import DomainWarning
 from .._diagnostics.arguments import sample_groups
 from .._estimators.projection.mda import MDA
-from .._typing import Array
 from .dots import Colouring, scatter, strips
 from .markup import aside, bullets, escape
 from .study import Study, largest

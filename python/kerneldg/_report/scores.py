@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._base import Array
 from .._compare.comparison import Comparison
-from .._typing import Array
 from .markup import (
     aside,
     bullets,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._result_table import ResultTable
-from .._text import shorten
-from .._typing import Array
+from .._base import Array
+from .._base.result_table import ResultTable
+from .._base.text import shorten
 from .chart import name_width
 from .markup import escape
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from .._base.text import counted
 from .._diagnostics.shift_report import LEGEND
 from .._diagnostics.site_check import SiteCheck
 from .._diagnostics.user_columns import percent
-from .._text import counted
 from .document import document
 from .markup import aside, bullets, cell, escape, name, table, text
 from .shift_figures import novelty_histogram, shift_bars

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._checks import as_rows
+from .._base import Array, Rows
+from .._base.checks import as_rows
 from .._diagnostics.arguments import read_classes, read_codes
 from .._engine.data.cells import Cells
-from .._typing import Array, Rows
 
 
 @dataclass(frozen=True, eq=False)

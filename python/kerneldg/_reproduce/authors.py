@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._progress import progress_bar
-from .._typing import Array
+from .._base import Array
+from .._base.system import progress_bar
 from .methods import paper_methods, pick_methods
 from .published import TABLE_3
 from .sample import LabelledRows

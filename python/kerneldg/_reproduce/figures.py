@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import replacing
+from .._base.writing import replacing
 from ..plot import _drawing
 from .published import PRIORS
 from .synthetic import Subplot, SyntheticResult

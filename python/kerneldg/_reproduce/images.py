@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
 
-from .._checks import check_number
-from .._progress import progress_bar
-from .._typing import Array
+from .._base import Array
+from .._base.checks import check_number
+from .._base.system import progress_bar
 from . import published
 from .matfiles import read_office_caltech, read_vlcs
 from .methods import paper_methods, pick_methods

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.io import loadmat
 
-from .._typing import Array
+from .._base import Array
 from .sample import LabelledRows, concatenate
 
 

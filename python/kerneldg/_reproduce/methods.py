@@ -11,7 +11,8 @@ from sklearn.decomposition import KernelPCA
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from .._arrays import gram, median_bandwidth
+from .._base import Array
+from .._base.arrays import gram, median_bandwidth
 from .._engine.problems.problem import count_components
 from .._estimators.ccsa import CCSA
 from .._estimators.projection.cidg import CIDG
@@ -20,7 +21,6 @@ from .._estimators.projection.kfd import KFD
 from .._estimators.projection.mda import MDA
 from .._estimators.projection.sca import SCA
 from .._estimators.svm.exemplar_svm import LowRankExemplarSVM
-from .._typing import Array
 
 # Multiples m of the median squared distance d_M, in the kernel exp(-|x - x'|^2 / (m d_M)).
 _WIDTHS = (0.1, 0.2, 0.5, 1, 2, 5)

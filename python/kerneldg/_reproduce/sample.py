@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Array
+from .._base import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from .._base import Array
 from .._estimators.conventions import UsesDomains
 from .._estimators.projection.base import KernelProjection
 from .._selection.search import ProjectionCV
-from .._typing import Array
 from .methods import Recipe
 from .sample import LabelledRows
 

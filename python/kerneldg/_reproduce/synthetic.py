@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import check_number
+from .._base import Array
+from .._base.checks import check_number
+from .._base.system import progress_bar
 from .._estimators.preprocessing.domain_scaler import DomainScaler
-from .._progress import progress_bar
-from .._typing import Array
 from ..datasets import make_synthetic
 from .methods import paper_methods, pick_methods
 from .published import PRIORS, TABLE_3

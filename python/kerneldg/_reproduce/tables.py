@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._result_table import aligned
+from .._base.result_table import aligned
 from .authors import AuthorsResult
 from .images import FOLDS, ImageResult
 from .published import DECAF6_COLUMNS, PRIORS, TABLE_3

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
+from .._base import Array
 
 # A setting is nearly tied with the best if it trails by at most this many standard errors of
 # their paired difference over the held-out domains. docs/tuning.md has the measurement.

@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
-from .._checks import warn
+from .._base import Array, native
+from .._base.checks import warn
+from .._base.system import progress_bar
+from .._base.threads import run_tasks, threads_per_task
 from .._engine.data.training import Training
 from .._estimators.projection.base import KernelProjection
 from .._estimators.validation import read_seed
 from .._folds import Fold
-from .._progress import progress_bar
 from .._trust.fitting import solver_for
 from .._trust.landmarks import require_room
-from .._typing import Array
 from .scoring import Scoring
 from .sweep import Setting, Sweep
-from .tasks import run_tasks, threads_per_task
 
 
 def score_grid(
@@ -50,7 +49,7 @@ def score_grid(
         require_room(specs[members[0]], max(len(fold.train) for fold in folds))
     tasks = [(f, members) for members in sharing.values() for f in range(len(folds))]
 
-    threads = _native.threads_from(n_jobs)
+    threads = native.threads_from(n_jobs)
     each = threads_per_task(threads, len(data.labels), len(tasks))
     for estimator in estimators:
         estimator.n_jobs = each or None

@@ -15,8 +15,8 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
+from .._base import Array
 from .._estimators.weights import weight_keywords, weights_of
-from .._typing import Array
 from .predictions import METHODS, Predictions, ask, copy_of, joined
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import DomainWarning, warn
-from .._typing import Array
+from .._base import Array
+from .._base.checks import DomainWarning, warn
 from .pooling import Judge
 
 # The standard error only decides near-ties, and a grid may hold thousands of settings.

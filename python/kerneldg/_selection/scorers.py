@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import brier_score_loss, get_scorer, log_loss, make_scorer, mean_squared_error
 
-from .._typing import Array
+from .._base import Array
 
 RMSE = "neg_root_mean_squared_error"
 

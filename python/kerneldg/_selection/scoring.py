@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._checks import DomainWarning, warn
+from .._base import Array
+from .._base.checks import DomainWarning, warn
 from .._engine.data.weights import ClassWeight, weigh_classes
 from .._estimators.fit_input import FitInput
 from .._estimators.weights import weight_keywords, weights_of
 from .._folds import Fold
 from .._model.heads import LinearHead
 from .._model.record import Head
-from .._typing import Array
 from .domain_scorer import per_domain
 from .pooling import Judge, reads_only_predictions
 from .predictions import UNSEEN

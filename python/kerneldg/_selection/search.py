@@ -14,7 +14,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_choice
+from .._base import Array
+from .._base.checks import check_choice
 from .._engine.data.cells import Cells
 from .._engine.data.weights import weigh_classes
 from .._engine.problems.method import value_of
@@ -24,7 +25,6 @@ from .._estimators.projection.base import KernelProjection
 from .._estimators.weights import weight_keywords
 from .._model.model import Model
 from .._trust.fitting import fit_as_specified
-from .._typing import Array
 from .choice import choose, distance_from
 from .domain_scorer import per_domain
 from .folds import make_folds

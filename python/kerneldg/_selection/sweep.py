@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Array
+from .._base.threads import blas_threads
 from .._engine.data.training import Training
 from .._engine.fit import Solver, finish, make_head
-from .._engine.linalg.threads import blas_threads
 from .._engine.problems.problem import Solution, count_components
 from .._engine.specification import Specification
 from .._estimators.projection.base import KernelProjection
 from .._folds import Fold
 from .._model.features import Expansion
-from .._typing import Array
 from .scoring import Scoring
 
 # Held-out rows are scored this many at a time, where the score allows it.

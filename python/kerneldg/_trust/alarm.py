@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base import Array, Rows
+from .._base.rows import column_blocks, dense, distinct_rows, in_memory, is_sparse
 from .._model.seen import ColumnSummaries, Seen
-from .._rows import column_blocks, dense, distinct_rows, in_memory, is_sparse
-from .._typing import Array, Rows
 from .shift import Shift
 from .sources import FEWEST_ROWS
 

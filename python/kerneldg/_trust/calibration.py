@@ -1,10 +1,10 @@
 """Calibrating a fitted classifier, without a change to any of its labels."""
 
+from .._base import Array
 from .._engine.data.weights import ClassWeight, weigh_classes
 from .._engine.temperature import inverse_temperature
 from .._model.record import softmax
 from .._model.seen import HeldOut
-from .._typing import Array
 from .holding_out import Trial
 
 

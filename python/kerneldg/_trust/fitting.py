@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from .._base import Array
+from .._base.threads import blas_threads
 from .._engine import fit as engine
 from .._engine.data.training import Training
 from .._engine.data.weights import weigh_classes
-from .._engine.linalg.threads import blas_threads
 from .._engine.specification import Specification
 from .._model.combinations import Temperature
 from .._model.seen import Seen
-from .._typing import Array
 from .calibration import temper
 from .holding_out import Trial
 from .landmarks import Grouping, LandmarkFit, sample_for

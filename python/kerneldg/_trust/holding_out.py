@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._checks import DomainWarning, warn
+from .._base import Array
+from .._base.checks import DomainWarning, warn
 from .._engine.data.training import Training
 from .._folds import Fold, domain_splits, folds_of, row_splits
 from .._model.model import Model
 from .._model.seen import HeldOut
-from .._typing import Array
 
 FOLDS = 3
 # At most about this many rows are scored, which is ample for a factor and a quantile.

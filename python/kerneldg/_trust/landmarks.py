@@ -11,6 +11,11 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from .._base import Array, Rows
+from .._base.native import Kernel
+from .._base.rows import in_memory, stack
+from .._base.system import progress_bar
+from .._base.threads import blas_threads
 from .._engine.data.averages import Averages
 from .._engine.data.cells import UNLABELLED
 from .._engine.data.continuous_target import ResponseMap
@@ -27,7 +32,6 @@ from .._engine.data.sampling import Sample, row_hashes
 from .._engine.data.training import Source, Training
 from .._engine.data.weights import ClassWeight, balancing, class_masses, weigh_classes
 from .._engine.linalg.lapack import solve_positive
-from .._engine.linalg.threads import blas_threads
 from .._engine.ridge import landmark_ridge
 from .._engine.solvers.iterative import SUITS_FLOAT32
 from .._engine.solvers.nystrom import LandmarkSolver
@@ -35,10 +39,6 @@ from .._engine.specification import Specification
 from .._engine.temperature import inverse_temperature
 from .._model.record import softmax
 from .._model.seen import GROUP_ROWS
-from .._native import Kernel
-from .._progress import progress_bar
-from .._rows import in_memory, stack
-from .._typing import Array, Rows
 from .holding_out import Trial
 
 # The count doubles or halves from the usual one, and stays within the other two.

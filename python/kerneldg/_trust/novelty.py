@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from .. import _native
+from .._base import Array, Rows, native
+from .._base.rows import divided, is_sparse
 from .._folds import domain_splits, row_splits
 from .._model.seen import HeldOut, Neighbors, Seen
-from .._rows import divided, is_sparse
-from .._typing import Array, Rows
 from .holding_out import SCORED_ROWS
 from .landmarks import Grouping
 from .sources import summarize
@@ -40,7 +39,7 @@ def _neighbors(grouping: Grouping, scale: Array, whole_domains: bool, threads: i
         if len(test := test[scored[test]]):
             kept, moved = averages.without(train)
             others = landmarks[kept] if moved is None else divided(moved, scale)
-            found = _native.nearest_neighbors(
+            found = native.nearest_neighbors(
                 rough(divided(rows.X[test], scale)), rough(others), 1, threads
             )
             distances[test] = found[1][:, 0]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base import Array, Rows
+from .._base.rows import column_blocks
 from .._model.seen import ColumnSummaries
-from .._rows import column_blocks
-from .._typing import Array, Rows
 
 # However alike the sources are, a new domain may differ by this much: in its mean, counted in
 # deviations, and in the logarithm of its deviation.

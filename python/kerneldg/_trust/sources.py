@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _sparse
+from .._base import Array, Rows, sparse
+from .._base.rows import dense, is_sparse, ranked_means
 from .._engine.data.cells import UNLABELLED, Cells
 from .._engine.data.sampling import even_sample
 from .._engine.data.training import Training
 from .._model.seen import GROUP_ROWS, ColumnSummaries
-from .._rows import dense, is_sparse, ranked_means
-from .._typing import Array, Rows
 from .columns import Columns, columns_of
 
 _SUMMARY_ROWS = 4000
@@ -55,7 +54,7 @@ def _range(X: Rows) -> Array:
     # Tails that overlap would give away a row by their difference, so few rows are one tail.
     size = GROUP_ROWS if n >= 2 * GROUP_ROWS else n
     for sign, ranks in (-1, np.arange(size)), (1, np.arange(n - size, n)):
-        tail = dense(_sparse.order_statistics(X, ranks) if is_sparse(X) else np.sort(X.T)[:, ranks])
+        tail = dense(sparse.order_statistics(X, ranks) if is_sparse(X) else np.sort(X.T)[:, ranks])
         above = tail - tail[:, :1]  # ties are exactly 0
         unit = np.maximum(above[:, -1], 1e-300)
         reach = _TAIL_REACH * (above / unit[:, np.newaxis]).std(axis=1) * unit

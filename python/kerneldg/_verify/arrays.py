@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._rows import dense, is_sparse
-from .._text import LARGEST_NUMBER
-from .._typing import Array
+from .._base import Array
+from .._base.rows import dense, is_sparse
+from .._base.text import LARGEST_NUMBER
 from .stages import Stages
 
 _IMAGINARY_ROUNDING = 1e-8  # what a general eigensolver leaves, as a share of the largest entry

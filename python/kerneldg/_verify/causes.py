@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import pdist
 
-from .._arrays import scatter_matrices
+from .._base import Array
+from .._base.arrays import scatter_matrices
 from .._engine.data.cells import Cells
 from .._engine.problems.method import value_of
-from .._typing import Array
 from .errors import (
     eigenspaces,
     eigenvalue_error,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._text import as_text, meaning
-from .._typing import Array
+from .._base import Array
+from .._base.text import as_text, meaning
 from .stages import SCATTERS, Stages
 
 # A matrix that should be zero, as G with one domain, holds rounding errors of K's size squared.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import warn
+from .._base import Array
+from .._base.checks import warn
+from .._base.rows import dense, is_sparse
+from .._base.text import listed
 from .._estimators.projection.mda import MDA
 from .._io.tables.limits import TableError, check_archive, damaged_as_error
 from .._io.tables.matlab import load_matlab
-from .._rows import dense, is_sparse
-from .._text import listed
-from .._typing import Array
 from .stages import STAGES
 from .verification import Verification, verify
 

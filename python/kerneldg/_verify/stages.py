@@ -8,13 +8,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import clone, is_classifier
 
-from .._arrays import center_gram, gram, scatter_matrices
-from .._checks import as_rows
+from .._base import Array
+from .._base.arrays import center_gram, gram, scatter_matrices
+from .._base.checks import as_rows
+from .._base.rows import dense
+from .._base.system import require_memory
 from .._estimators.projection.base import KernelProjection
 from .._estimators.projection.mda import MDA
-from .._memory import require_memory
-from .._rows import dense
-from .._typing import Array
 
 SCATTERS = ("G", "F", "P", "Q")
 # In the order of Algorithm 1.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.io import savemat
 
-from .._atomic import check_writable, replacing
+from .._base import Array
+from .._base.writing import check_writable, replacing
 from .._estimators.projection.mda import MDA
-from .._typing import Array
 from .stages import STAGES, Stages
 
 _PAPER = {"formulation": "paper", "head": "1nn", "target_centering": "batch"}

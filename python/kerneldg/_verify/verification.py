@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_number
-from .._result_table import aligned
+from .._base.checks import check_number
+from .._base.result_table import aligned
 from .arrays import UnusableError, read_stage
 from .causes import likely_cause
 from .errors import error_of, place_of

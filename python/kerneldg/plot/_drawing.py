@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._optional import require
-from .._text import shorten
-from .._typing import Array
+from .._base import Array
+from .._base.system import require
+from .._base.text import shorten
 
 # For any text from the user: a name such as "$5 to $10" is not a formula.
 LITERAL = {"parse_math": False, "usetex": False}

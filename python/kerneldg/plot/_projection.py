@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._checks import as_rows, check_number
+from .._base.checks import as_rows, check_number
+from .._base.rows import dense
 from .._diagnostics.arguments import read_classes, read_codes
-from .._rows import dense
 from . import _drawing
 
 _MOST_LISTED = 30  # classes in the legend

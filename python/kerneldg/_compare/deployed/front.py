@@ -9,7 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.preprocessing import StandardScaler
 
-from ..._checks import check_choice, check_number
+from ..._base import Array
+from ..._base.checks import check_choice, check_number
+from ..._base.text import listed
 from ..._engine.data.sampling import covering_sample
 from ..._engine.data.training import Training
 from ..._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
@@ -24,12 +26,10 @@ from ..._model.record import Head
 from ..._model.seen import HeldOut
 from ..._selection.one_sided import ONE_SIDED, scorer_about
 from ..._selection.scorers import RMSE
-from ..._text import listed
 from ..._trust.calibration import temper
 from ..._trust.holding_out import Trial
 from ..._trust.landmarks import Grouping, sample_for
 from ..._trust.novelty import observe
-from ..._typing import Array
 
 # Squares and reciprocals of such parameters stay finite.
 _RANGE = (1e-100, 1e100)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from ..._base import Array
+from ..._base.rows import dense
 from ..._estimators.parameters import with_parameters
 from ..._estimators.trust import MeasuresNovelty, predict_interval
 from ..._model.heads import LeastSquaresHead, LinearHead
 from ..._model.model import Model
-from ..._rows import dense
-from ..._typing import Array
 from ..baselines import BASELINE_ROWS
 from ..tuned_baselines import PooledLogistic, PooledRidge
 from .front import Deployed, DeployedClassifier, behind

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ... import _native
+from ..._base import Array, Rows, native
+from ..._base.rows import dense, in_memory, is_sparse, row_slices, stack
 from ..._model.seen import GROUP_ROWS
-from ..._rows import dense, in_memory, is_sparse, row_slices, stack
-from ..._typing import Array, Rows
 from .cells import group_sums
 from .sampling import Sample, ranked_by_content
 
@@ -117,7 +116,7 @@ class Averages:
         """Where it can be done, no group has rows of two folds."""
         strata, shares = _strata(sample, fold, count)
         members, X = _distinct(sample.point, strata), sample.rows.X
-        of_row, of_landmark = _native.group_rows(
+        of_row, of_landmark = native.group_rows(
             sample.coordinates[sample.point[members]], strata[members], shares, GROUP_ROWS, count
         )
         own, group = np.unique(of_row, return_inverse=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..._typing import Array
+from ..._base import Array
 
 UNLABELLED = -1
 

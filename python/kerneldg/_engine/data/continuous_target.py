@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import _native
-from ..._typing import Array
+from ..._base import Array, native
 
 # A Gaussian kernel is the integral of the product of two Gaussian bumps. On a grid this fine, out
 # to this distance, both in bandwidths, the trapezoid rule gives that integral to 1e-13.
@@ -33,7 +32,7 @@ class ResponseMap:
         ranks = np.linspace(0, len(y) - 1, min(len(y), MOST_VALUES)).round().astype(np.intp)
         sample = np.sort(y)[ranks, np.newaxis]
         middle = float(np.median(sample))
-        bandwidth = _native.median_bandwidth(sample, "laplacian") if np.ptp(sample) else 1.0
+        bandwidth = native.median_bandwidth(sample, "laplacian") if np.ptp(sample) else 1.0
         around = np.arange(-round(_REACH / _SPACING) - 1, round(_REACH / _SPACING) + 2)
         while True:
             nearest = np.unique(np.round((y - middle) / (_SPACING * bandwidth)))

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._native import Kernel
-from ..._typing import Array, Rows
-from ..linalg.threads import blas_threads
+from ..._base import Array, Rows
+from ..._base.native import Kernel
+from ..._base.threads import blas_threads
 
 # With 1,000 landmarks, each pivot adds 0.2% to the pass.
 _PIVOTS = 32

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import _native
-from ..._checks import check_symmetric
-from ..._memory import require_memory
-from ..._rows import dense, in_memory, values_per_row
-from ..._typing import Array, Rows
+from ..._base import Array, Rows, native
+from ..._base.checks import check_symmetric
+from ..._base.rows import dense, in_memory, values_per_row
+from ..._base.system import require_memory
 from ..linalg.kernel_cholesky import solve_directly
 
 
@@ -23,18 +22,18 @@ class KernelSpec:
     coef0: float = 1.0
     centered: bool = True  # whether the kernel will be used only after centring
 
-    def settle(self, rows: Rows, threads: int) -> _native.Kernel:
+    def settle(self, rows: Rows, threads: int) -> native.Kernel:
         """The kernel for these basis rows."""
         if self.name == "precomputed":
-            return _native.Kernel(self.name)
+            return native.Kernel(self.name)
         if self.name == "linear":
             # Centring removes the origin anyway, but only after an offset has cost its digits.
             origin = _mean_of(rows) if self.centered else None
-            return _native.Kernel(self.name, origin=origin)
+            return native.Kernel(self.name, origin=origin)
         bandwidth = self.bandwidth
         if isinstance(bandwidth, str):
-            bandwidth = _native.median_bandwidth(rows, self.name, threads)
-        return _native.Kernel(
+            bandwidth = native.median_bandwidth(rows, self.name, threads)
+        return native.Kernel(
             self.name, float(bandwidth * self.scale), int(self.degree), float(self.coef0)
         )
 
@@ -63,7 +62,7 @@ def _check_precomputed(K: Array) -> None:
         )
 
 
-def training_kernel(spec: KernelSpec, X: Rows, threads: int) -> tuple[_native.Kernel, Rows, Array]:
+def training_kernel(spec: KernelSpec, X: Rows, threads: int) -> tuple[native.Kernel, Rows, Array]:
     """Return the settled kernel, a private copy of the rows, and their raw kernel matrix."""
     n, d = X.shape[0], values_per_row(X)
     require_square_matrices(2 if spec.name == "precomputed" else 1 + 2 * d / n, n)

@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ... import _memory, _native
-from ..._memory import require_memory
-from ..._rows import in_memory, row_slices, same_rows
-from ..._typing import Array, Rows
+from ..._base import Array, Rows, native, system
+from ..._base.rows import in_memory, row_slices, same_rows
+from ..._base.system import require_memory
 from .cells import Cells, group_sums
 from .continuous_target import ResponseMap
 from .deflation import Deflation
@@ -39,7 +38,7 @@ def is_long_pass(n_rows: int, width: int) -> bool:
 class FeatureMap:
     """``x -> k(x, rows) - shift``, followed by the columns of a continuous target."""
 
-    kernel: _native.Kernel
+    kernel: native.Kernel
     rows: Rows  # (L, d)
     shift: Array  # (L,), near the features' mean, against cancellation in the second moment
     response: ResponseMap | None
@@ -47,7 +46,7 @@ class FeatureMap:
 
     @staticmethod
     def of(
-        kernel: _native.Kernel,
+        kernel: native.Kernel,
         rows: Rows,
         response: ResponseMap | None,
         free_of_rows: bool,
@@ -173,7 +172,7 @@ class Moments:
 
 def most_landmarks() -> int:
     """How many landmarks a fit has the memory for."""
-    return math.isqrt(int(min(_memory.available_bytes(), sys.maxsize)) // (_MATRICES_IN_A_FIT * 8))
+    return math.isqrt(int(min(system.available_bytes(), sys.maxsize)) // (_MATRICES_IN_A_FIT * 8))
 
 
 def require_room_for_landmarks(count: int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from .cells import UNLABELLED, Cells
 
 

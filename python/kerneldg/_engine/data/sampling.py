@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from ..._rows import dense, in_memory, is_sparse, precision, row_slices, values_per_row
-from ..._typing import Array, Rows
-from ..linalg.threads import blas_threads
+from ..._base import Array, Rows
+from ..._base.rows import dense, in_memory, is_sparse, precision, row_slices, values_per_row
+from ..._base.threads import blas_threads
 from .cells import UNLABELLED, Cells
 from .names import Names
 from .training import Source, Training

@@ -6,8 +6,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from ..._rows import in_memory, stack
-from ..._typing import Array, Rows
+from ..._base import Array, Rows
+from ..._base.rows import in_memory, stack
 from .names import Names
 
 Total = TypeVar("Total")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from . import lapack
 
 # A float32 factor takes half the time, but each refinement costs a product with K. That pays

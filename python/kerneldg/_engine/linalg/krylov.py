@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.blas import dgemm
 
-from ..._typing import Array
-from .threads import blas_threads
+from ..._base import Array
+from ..._base.threads import blas_threads
 
 
 class Krylov:

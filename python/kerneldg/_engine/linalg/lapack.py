@@ -16,8 +16,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import cython_blas, cython_lapack
 
-from ..._typing import Array
-from .background import interruptibly
+from ..._base import Array
+from ..._base.threads import interruptibly
 
 # An eigenproblem of this size takes about a second.
 _LONG_EIGENPROBLEM = 2000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from ..data.cells import group_sums
 
 

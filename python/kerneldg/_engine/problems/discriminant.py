@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
+from ..._base.threads import blas_threads
 from ..data.cells import Cells
-from ..linalg.threads import blas_threads
 from .contrasts import Contrasts
 from .problem import Problem, Skewed
 

@@ -9,11 +9,10 @@ from numbers import Integral
 import numpy as np
 import scipy.linalg
 
-from ..._typing import Array
+from ..._base import Array
+from ..._base.threads import blas_threads, interruptibly
 from ..data.cells import Cells
-from ..linalg.background import interruptibly
 from ..linalg.lapack import LONG_WORK, generalized_eigh, solve_positive
-from ..linalg.threads import blas_threads
 from .space import Space, Term
 
 # Eigenvalues below this share of the largest are rounding noise, which Gamma^-1/2 would amplify.

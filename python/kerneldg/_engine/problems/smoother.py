@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from ..data.cells import group_sums
 from ..data.continuous_target import Response
 from ..linalg import lapack

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from ..data.cells import Cells
 from ..data.continuous_target import Response
 from .contrasts import Contrasts

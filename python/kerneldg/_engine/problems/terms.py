@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from ..data.cells import Cells, group_means
 from .contrasts import Contrasts, each, from_mean, means, rows, sums
 from .space import Space, Term

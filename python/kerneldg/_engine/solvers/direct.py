@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from ..linalg import kernel_cholesky
 from ..linalg.conjugate_residuals import REMEMBERED_STEPS, ConjugateResiduals, System
 from .row_basis import RowBasis

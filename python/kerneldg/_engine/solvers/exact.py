@@ -12,17 +12,16 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
-from ... import _memory
-from ..._rows import in_memory, values_per_row
-from ..._typing import Array
+from ..._base import Array
+from ..._base import system as _memory
+from ..._base.rows import in_memory, values_per_row
+from ..._base.threads import blas_threads, interruptibly
 from ..data.cells import Cells
 from ..data.kernel_spec import KernelSpec, require_square_matrices, training_kernel
 from ..data.training import Training
 from ..linalg import kernel_cholesky, lapack
-from ..linalg.background import interruptibly
 from ..linalg.conjugate_residuals import System
 from ..linalg.krylov import Krylov
-from ..linalg.threads import blas_threads
 from ..problems.discriminant import Discriminant
 from ..problems.problem import Problem, Solution, solve_in
 from ..problems.space import Space

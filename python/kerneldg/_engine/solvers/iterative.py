@@ -12,11 +12,12 @@ from functools import cached_property, partial
 import numpy as np
 import scipy.linalg
 
-from ... import _memory, _native
-from ..._checks import warn
-from ..._progress import progress_bar
-from ..._rows import near_origin
-from ..._typing import Array, Rows
+from ..._base import Array, Rows, native
+from ..._base import system as _memory
+from ..._base.checks import warn
+from ..._base.rows import near_origin
+from ..._base.system import progress_bar
+from ..._base.threads import blas_threads
 from ..linalg.conjugate_residuals import (
     REMEMBERED_STEPS,
     ConjugateResiduals,
@@ -24,7 +25,6 @@ from ..linalg.conjugate_residuals import (
     System,
     size_of,
 )
-from ..linalg.threads import blas_threads
 from .direct import require_variation, rounding_of
 from .row_basis import RowBasis
 
@@ -68,7 +68,7 @@ def stores_matrix(n: int, d: int) -> bool:
 
 def work_of_a_step(n: int, d: int, width: int, *, stored: bool) -> float:
     """In float32 multiply-adds. A stored matrix comes from memory no faster than for 12 columns."""
-    return n * n * (max(width, 12) if stored else (d + _native.WORK_OF_A_KERNEL_VALUE) / 2 + width)
+    return n * n * (max(width, 12) if stored else (d + native.WORK_OF_A_KERNEL_VALUE) / 2 + width)
 
 
 def work_of_a_solve(n: int, d: int, width: int) -> float:
@@ -102,7 +102,7 @@ class TiledKernel:
     """It never holds the float64 matrix."""
 
     def __init__(
-        self, kernel: _native.Kernel, rows: Rows, basis: RowBasis, threads: int, progress: bool
+        self, kernel: native.Kernel, rows: Rows, basis: RowBasis, threads: int, progress: bool
     ) -> None:
         self._kernel, self._rows, self._basis = kernel, rows, basis
         self._threads, self._progress = threads, progress
@@ -133,7 +133,7 @@ class TiledKernel:
         return self._centered(self._exact_product, Y)
 
     @cached_property
-    def _rough(self) -> tuple[_native.Kernel, Rows]:
+    def _rough(self) -> tuple[native.Kernel, Rows]:
         """The same kernel in float32, where that can hold it."""
         if self._kernel.name not in SUITS_FLOAT32:
             return self._kernel, self._rows
@@ -184,9 +184,9 @@ class TiledKernel:
 
         def apply(V: Array) -> Array:
             along = scipy.linalg.lu_solve(
-                factors, _native.matrix_product(across, V, self._threads), check_finite=False
+                factors, native.matrix_product(across, V, self._threads), check_finite=False
             )
-            back = _native.matrix_product(F, along, self._threads).astype(np.float64)
+            back = native.matrix_product(F, along, self._threads).astype(np.float64)
             return np.asarray(V - system.weigh(back))
 
         return apply

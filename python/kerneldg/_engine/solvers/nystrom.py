@@ -11,11 +11,11 @@ from functools import cached_property, partial
 import numpy as np
 import scipy.linalg
 
-from ..._typing import Array
+from ..._base import Array
+from ..._base.threads import blas_threads
 from ..data.continuous_target import Response
 from ..data.moments import FeatureMap, Moments
 from ..linalg import lapack
-from ..linalg.threads import blas_threads
 from ..problems.discriminant import Discriminant
 from ..problems.problem import Problem, Solution, solve_in
 from ..problems.space import Space

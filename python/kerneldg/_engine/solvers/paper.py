@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ... import _native
-from ..._typing import Array
+from ..._base import Array, native
 from ..data.cells import group_means
 from ..data.kernel_spec import KernelSpec, require_square_matrices, training_kernel
 from ..data.training import Training
@@ -35,7 +34,7 @@ class PaperSolver:
         self._basis = basis = RowBasis(training)
         self.cells = basis.cells
         if training.weights is None:
-            G, F, P, Q = _native.scatter_matrices(K, training.labels, training.domains, threads)
+            G, F, P, Q = native.scatter_matrices(K, training.labels, training.domains, threads)
             Q *= len(K)
         else:  # the core's dense matrices take no weights, but they are the terms on all of K
             raw = basis.roots * K * basis.roots.T

@@ -7,8 +7,7 @@ becomes S times its values on the distinct ones. Here and in the solvers, K and 
 
 import numpy as np
 
-from ... import _native
-from ..._typing import Array
+from ..._base import Array, native
 from ..data.cells import Cells, group_sums
 from ..data.continuous_target import Response, ResponseMap
 from ..data.training import Training
@@ -32,7 +31,7 @@ class RowBasis:
     def center(self, K: Array, threads: int) -> Array:
         """Turn the raw kernel, in place, into the centred and weighted one. Return its means."""
         if self._weights is None:
-            return _native.center_gram(K, threads)
+            return native.center_gram(K, threads)
         means: Array = K @ self.shares
         across = means - means @ self.shares
         for row, mean, root in zip(K, means, self.roots[:, 0], strict=True):

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 
-from ..._checks import check_number
+from ..._base import Rows
+from ..._base.checks import check_number
+from ..._base.rows import is_sparse
 from ..._model.columns import Arcsinh
 from ..._model.model import Model
-from ..._rows import is_sparse
-from ..._typing import Rows
 from ..conventions import all_or_nothing
 from ..front import HoldsModel
 from ..validation import read_rows

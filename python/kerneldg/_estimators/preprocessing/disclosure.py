@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ..._base import Array
 from ..._model.seen import GROUP_ROWS
-from ..._typing import Array
 
 # Why a column is left out. Each completes "Left out as ...".
 CONSTANT = "empty or constant"

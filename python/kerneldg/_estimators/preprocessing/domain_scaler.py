@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._checks import (
+from ..._base import Array, Rows
+from ..._base.checks import (
     DomainWarning,
     as_ids,
     check_choice,
@@ -16,11 +17,10 @@ from ..._checks import (
     is_continuous,
     warn,
 )
+from ..._base.rows import dense, members_of, precision
 from ..._model.batch import ScaleBatch, column_moments
 from ..._model.model import Model
 from ..._model.seen import GROUP_ROWS
-from ..._rows import dense, members_of, precision
-from ..._typing import Array, Rows
 from ..conventions import UsesDomains, all_or_nothing
 from ..front import describe_inputs
 from ..validation import encode_classes, read_ids, read_rows, read_y, warn_if_confounded

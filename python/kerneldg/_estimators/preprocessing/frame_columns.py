@@ -7,17 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from ..._checks import warn
-from ..._frames import as_pandas, column_names
-from ..._text import (
-    BOOLEANS,
-    LARGEST_NUMBER,
-    NameIndex,
-    as_text,
-    listed,
-    meaning,
-)
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.frames import as_pandas, column_names
+from ..._base.text import BOOLEANS, LARGEST_NUMBER, NameIndex, as_text, listed, meaning
 
 
 def as_frame(X: Any) -> tuple[Any, list[str] | None]:

@@ -9,14 +9,14 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from ..._checks import check_choice, check_number
-from ..._frames import as_pandas, column_names
-from ..._genes import find_genes, gather
+from ..._base import Array, Rows
+from ..._base.checks import check_choice, check_number
+from ..._base.frames import as_pandas, column_names
+from ..._base.genes import find_genes, gather
+from ..._base.rows import column_blocks, dense, is_sparse
+from ..._base.text import LARGEST_NUMBER, NameIndex, position_names
 from ..._model.columns import Scale, Table
 from ..._model.record import Step, through
-from ..._rows import column_blocks, dense, is_sparse
-from ..._text import LARGEST_NUMBER, NameIndex, position_names
-from ..._typing import Array, Rows
 from ..conventions import all_or_nothing
 from . import disclosure
 from .frame_columns import Categories

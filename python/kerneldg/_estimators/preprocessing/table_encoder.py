@@ -9,20 +9,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._checks import check_choice, check_number, warn
-from ..._memory import require_memory
-from ..._mistakes import warn_of_gap_codes
+from ..._base import Array
+from ..._base.checks import check_choice, check_number, warn
+from ..._base.mistakes import warn_of_gap_codes
+from ..._base.system import require_memory
+from ..._base.text import NameIndex, counted, first_spellings, listed, position_names
 from ..._model.columns import Arcsinh, Damp, Impute, Scale, Table
 from ..._model.model import Model
 from ..._model.record import Step, through
-from ..._text import (
-    NameIndex,
-    counted,
-    first_spellings,
-    listed,
-    position_names,
-)
-from ..._typing import Array
 from ..conventions import all_or_nothing
 from ..front import describe_inputs
 from . import disclosure

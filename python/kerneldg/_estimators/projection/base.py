@@ -9,22 +9,21 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from ... import _native
-from ..._checks import as_rows, check_choice, check_kernel, check_number, warn
+from ..._base import Array, Rows, Target, native
+from ..._base.checks import as_rows, check_choice, check_kernel, check_number, warn
+from ..._base.rows import dense, in_memory, is_sparse
+from ..._base.threads import blas_threads
 from ..._engine import fit as engine
 from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.moments import Stream
 from ..._engine.data.training import Training
-from ..._engine.linalg.threads import blas_threads
 from ..._engine.problems.method import Method
 from ..._engine.solvers.nystrom import LandmarkSolver
 from ..._engine.specification import Specification
 from ..._model.batch import CenterBatch
 from ..._model.features import Expansion
 from ..._model.model import Model
-from ..._rows import dense, in_memory, is_sparse
 from ..._trust.fitting import calibrated, fit_as_specified
-from ..._typing import Array, Rows, Target
 from ..conventions import UsesDomainsAndWeights, all_or_nothing
 from ..fit_input import Reading
 from ..front import HoldsModel
@@ -97,7 +96,7 @@ class KernelProjection(
         else:
             name = "n_components, unless it is an integer count,"
             check_number(name, self.n_components, 0, 1, strict=True, also=[None])
-        kernels = _native.KERNELS_OR_PRECOMPUTED
+        kernels = native.KERNELS_OR_PRECOMPUTED
         check_kernel(self.kernel, self.bandwidth, self.degree, self.coef0, kernels)
         check_number("bandwidth_scale", self.bandwidth_scale, strict=True)
         check_choice("target_centering", self.target_centering, ("source", "batch"))

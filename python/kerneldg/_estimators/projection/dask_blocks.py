@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import as_ids
-from ..._optional import require
-from ..._rows import is_sparse
+from ..._base.checks import as_ids
+from ..._base.rows import is_sparse
+from ..._base.system import require
 
 # The tasks that mark one run of a shuffle, through the disk or between workers.
 _SHUFFLE_TASKS = ("zpartd-", "shuffle-barrier-")

@@ -1,10 +1,10 @@
 """Domain-invariant component analysis (Muandet, Balduzzi and Schölkopf, 2013)."""
 
-from ..._checks import check_choice, check_number
+from ..._base import Target
+from ..._base.checks import check_choice, check_number
 from ..._engine.problems import terms
 from ..._engine.problems.method import ROWS, Method
 from ..._engine.problems.smoother import skewed_scatter, smoothed_scatter
-from ..._typing import Target
 from ..parameters import with_parameters
 from .base import KernelProjection
 from .supervised import SupervisedProjection

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import ShiftWarning, as_rows
+from ..._base.checks import ShiftWarning, as_rows
+from ..._base.system import require
 from ..._engine.data.training import Total, Training
-from ..._optional import require
 from ..fit_input import Reading
 from .dask_blocks import is_dask, is_frame, is_shuffled, paired_blocks, whole_rows
 

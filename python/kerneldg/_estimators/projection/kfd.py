@@ -1,6 +1,6 @@
 """Kernel Fisher discriminant analysis (Mika et al., 1999)."""
 
-from ..._checks import check_number
+from ..._base.checks import check_number
 from ..._engine.problems import terms
 from ..._engine.problems.method import Method
 from ..parameters import with_parameters

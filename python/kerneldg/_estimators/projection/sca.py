@@ -1,6 +1,6 @@
 """Scatter component analysis (Ghifary et al., 2017)."""
 
-from ..._checks import check_number
+from ..._base.checks import check_number
 from ..._engine.problems import terms
 from ..._engine.problems.method import ROWS, Method, given_or
 from ..parameters import with_parameters

@@ -1,10 +1,10 @@
 """Stationary component analysis (Muandet, "Domain Generalization", slides, 2012)."""
 
-from ..._checks import check_choice, check_number
+from ..._base import Target
+from ..._base.checks import check_choice, check_number
 from ..._engine.problems import terms
 from ..._engine.problems.method import DOMAINS, Method
 from ..._engine.problems.smoother import smoothed_scatter
-from ..._typing import Target
 from ..parameters import with_parameters
 from .supervised import SupervisedProjection
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..._checks import warn
+from ..._base import Array
+from ..._base.checks import warn
 from ..._engine.data.moments import FeatureMap, Stream
 from ..._engine.data.training import Source, Total, Training
 from ..._engine.data.weights import weigh_classes
 from ..._engine.specification import Specification
 from ..._trust.landmarks import LandmarkFit
-from ..._typing import Array
 from ..fit_input import Reading
 from ..validation import read_ids
 from . import distributed

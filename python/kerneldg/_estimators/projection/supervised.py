@@ -7,10 +7,10 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
-from ..._checks import check_choice
+from ..._base import Array, Target
+from ..._base.checks import check_choice
 from ..._engine.specification import Specification
 from ..._model.model import Model
-from ..._typing import Array, Target
 from ..parameters import with_parameters
 from ..trust import GivesSets
 from ..weights import check_class_weight

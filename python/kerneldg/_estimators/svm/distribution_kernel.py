@@ -11,16 +11,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from ... import _native
-from ..._checks import check_choice, check_number
+from ..._base import Array, native
+from ..._base.checks import check_choice, check_number
+from ..._base.rows import dense
+from ..._base.system import require_memory
 from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.training import Training
-from ..._memory import require_memory
 from ..._model.distributions import SAME_DISTRIBUTION, DistributionKernel
 from ..._model.model import Model
 from ..._model.svm import Summand, VotingHead
-from ..._rows import dense
-from ..._typing import Array
 from ..conventions import UsesDomains, all_or_nothing
 from ..fit_input import Reading
 from ..front import HoldsModel
@@ -78,7 +77,7 @@ class DistributionClassifier(UsesDomains, HoldsModel, ClassifierMixin, BaseEstim
         check_number("embedding_bandwidth", self.embedding_bandwidth, strict=True, also=["median"])
         check_number("pooling", self.pooling, high=1)
         check_number("tol", self.tol, 1e-10, 1)
-        _native.threads_from(self.n_jobs)
+        native.threads_from(self.n_jobs)
         self._check_own_params()
 
     def fit(self, X: Any, y: Any, groups: Any = None, *, sample_domain: Any = None) -> Self:

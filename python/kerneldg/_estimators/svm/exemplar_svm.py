@@ -10,15 +10,14 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._checks import check_number, warn
+from ..._base import Array, Rows
+from ..._base.checks import check_number, warn
+from ..._base.rows import dense
+from ..._base.system import require_memory
+from ..._base.threads import blas_threads, interruptibly
 from ..._engine.linalg import lapack
-from ..._engine.linalg.background import interruptibly
-from ..._engine.linalg.threads import blas_threads
-from ..._memory import require_memory
 from ..._model.heads import ExemplarHead
 from ..._model.model import Model
-from ..._rows import dense
-from ..._typing import Array, Rows
 from ..conventions import UsesDomains, all_or_nothing
 from ..fit_input import Reading
 from ..front import HoldsModel

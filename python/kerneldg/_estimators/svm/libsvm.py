@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.svm import SVC
 
-from ..._engine.linalg.background import interruptibly
+from ..._base import Array
+from ..._base.rows import dense
+from ..._base.threads import interruptibly
 from ..._model.svm import Machines, Summand
-from ..._rows import dense
-from ..._typing import Array
 
 # libsvm's own limit. scikit-learn lifts it, and a badly scaled linear kernel then never returns.
 _MOST_SVM_STEPS = 10**7

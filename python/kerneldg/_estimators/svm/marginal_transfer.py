@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._checks import check_kernel, check_number
+from ..._base import Array
+from ..._base.checks import check_kernel, check_number
 from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.training import Training
 from ..._model.svm import Summand
-from ..._typing import Array
 from .distribution_kernel import DistributionClassifier, multiply_by_domains
 from .libsvm import Duals, solve_svm
 

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._checks import check_kernel, check_number, warn
+from ..._base import Array
+from ..._base.checks import check_kernel, check_number, warn
 from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.training import Training
 from ..._model.svm import Summand, class_blocks
-from ..._typing import Array
 from .distribution_kernel import DistributionClassifier, averaging, multiply_by_domains
 from .libsvm import Duals, solve_svm
 

@@ -10,6 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 
+from ..._base import Array
+from ..._base.rows import dense, is_sparse
 from ..._compare.deployed.svm import PooledSVMClassifier
 from ..._engine.data.training import Training
 from ..._estimators.front import model_of
@@ -25,8 +27,6 @@ from ..._model.heads import ExemplarHead, NearestHead
 from ..._model.record import Record
 from ..._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors
 from ..._model.svm import Machines
-from ..._rows import dense, is_sparse
-from ..._typing import Array
 
 _KNOTS = "single rows' values, as quantiles"
 # A record of these kinds holds rows, unless its `free_of_rows` is true. Some have no such field.

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ..._base import Array
+from ..._base.rows import is_sparse
 from ..._estimators.front import HoldsModel, model_of
-from ..._rows import is_sparse
-from ..._typing import Array
 from .fields import Many, Maybe, not_known
 from .rows import AnyRows
 from .schema import MODEL

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 from sklearn.utils.validation import check_is_fitted
 
 from ... import __version__
-from ..._atomic import FileKind, replacing
-from ..._checks import check_choice, warn
+from ..._base.checks import check_choice, warn
+from ..._base.writing import FileKind, replacing
 from .archive import Archive, Refusal, write_archive
 from .contents import extras_held, refuse_rows, rows_held
 from .estimators import Description, restore

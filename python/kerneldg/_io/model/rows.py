@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..._rows import is_sparse
-from ..._typing import Array, Rows
+from ..._base import Array, Rows
+from ..._base.rows import is_sparse
 from .fields import INTEGER, OneOf, Type, floats, integers
 from .values import Reader, Writer
 

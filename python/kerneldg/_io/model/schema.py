@@ -4,6 +4,7 @@ The names here belong to the format. A new kind may be added, and so may a field
 which older files then read as. Any other change takes a new version and a migration.
 """
 
+from ..._base.native import Kernel
 from ..._model.adaptation import Adapted, Alignment, SelfTraining, SharePull, Smoothing
 from ..._model.batch import AlignBatch, CenterBatch, ScaleBatch
 from ..._model.columns import Arcsinh, Damp, Impute, Quantiles, Scale, SparseQuantiles, Table
@@ -14,7 +15,6 @@ from ..._model.heads import ExemplarHead, LeastSquaresHead, LinearHead, NearestH
 from ..._model.model import Model
 from ..._model.seen import ColumnSummaries, HeldOut, Neighbors, Seen
 from ..._model.svm import Machines, OddsHead, Summand, VotingHead
-from ..._native import Kernel
 from .fields import (
     BOOLEAN,
     INTEGER,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._typing import Array
+from ..._base import Array
 from .archive import PLAIN_KINDS
 
 

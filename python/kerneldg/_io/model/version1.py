@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._base import Array
+from ..._base.native import Kernel
 from ..._engine.data.cells import Cells
 from ..._engine.data.continuous_target import ResponseMap
 from ..._engine.data.kernel_spec import KernelSpec
@@ -27,8 +29,6 @@ from ..._model.heads import ExemplarHead, LeastSquaresHead, LinearHead, NearestH
 from ..._model.model import Model
 from ..._model.record import Head, Step
 from ..._model.svm import Machines, OddsHead, Summand, VotingHead
-from ..._native import Kernel
-from ..._typing import Array
 from .estimators import build
 from .values import Reader
 

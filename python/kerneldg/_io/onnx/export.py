@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ... import __version__
-from ..._checks import check_choice
+from ..._base import Array
+from ..._base.checks import check_choice
+from ..._base.text import position_names
 from ..._estimators.front import model_of
 from ..._estimators.pipelines import parts_of
 from ..._model.columns import Table
 from ..._model.model import Model
-from ..._text import position_names
-from ..._typing import Array
 from ..model.contents import refuse_rows, rows_held
 from .graph import Graph
 from .heads import add_head, probabilities

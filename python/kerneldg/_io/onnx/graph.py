@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._optional import require
-from ..._typing import Array
+from ..._base import Array
+from ..._base.system import require
 
 # From ONNX 1.8. It has every operator that is needed, so a later one would only lose runtimes.
 OPSET = 13

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._native import Kernel
-from ..._rows import dense
-from ..._typing import Array, Rows
+from ..._base import Array, Rows
+from ..._base.native import Kernel
+from ..._base.rows import dense
 from .graph import Graph
 
 

@@ -5,11 +5,11 @@ from functools import singledispatch
 
 import numpy as np
 
+from ..._base import Array
+from ..._base.rows import is_sparse
 from ..._model.columns import Arcsinh, Damp, Impute, Quantiles, Scale, SparseQuantiles, Table
 from ..._model.features import Expansion, Layer
 from ..._model.record import Step
-from ..._rows import is_sparse
-from ..._typing import Array
 from .graph import Graph
 from .kernels import dense_rows, kernel_values
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._optional import require
-from ..._text import as_text
-from ..._typing import Array
+from ..._base import Array
+from ..._base.system import require
+from ..._base.text import as_text
 from .chunks import Chunk, ReadOptions
 from .layout import SAMPLE_ROWS
 from .limits import MOST_COLUMNS, TableError, check_limit, chunk_rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._text import as_text
+from ..._base.text import as_text
 from .chunks import ReadOptions
 
 Sizes = tuple[int, ...]  # the rows in each cell

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..._checks import warn
-from ..._text import NameIndex, listed, loose
+from ..._base.checks import warn
+from ..._base.text import NameIndex, listed, loose
 from .chunks import Chunk
 from .limits import TableError, TableNote
 

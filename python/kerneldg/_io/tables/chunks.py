@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..._typing import Array
+from ..._base import Array
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..._text import NameIndex, as_text, listed
+from ..._base.text import NameIndex, as_text, listed
 from .channels import ambiguous
 from .chunks import Chunk
 from .limits import TableError

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from ..._checks import warn
-from ..._text import as_text, counted
+from ..._base.checks import warn
+from ..._base.text import as_text, counted
 from .chunks import Row, Run
 
 _FEWEST_SPACED_ROWS = 4  # fewer may well alternate with gaps by chance

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._optional import require
-from ..._text import as_text
+from ..._base.system import require
+from ..._base.text import as_text
 from .chunks import Chunk, ReadOptions, Row
 from .layout import find_table
 from .limits import (

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import warn
-from ..._optional import require
-from ..._text import as_text, counted
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.system import require
+from ..._base.text import as_text, counted
 from .chunks import Chunk, ReadOptions
 from .limits import (
     CHUNK_CELLS,

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._checks import warn
-from ..._text import first_spellings, listed
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import first_spellings, listed
 from .channels import panel, with_names_of
 from .columns import find_columns
 from .likely_mistakes import check_categories, check_numbers

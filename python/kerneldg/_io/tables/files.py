@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..._checks import warn
-from ..._text import as_text, listed
+from ..._base.checks import warn
+from ..._base.text import as_text, listed
 from .chunks import Chunk, ReadOptions
 from .excel import read_excel
 from .fcs import START as FCS_START

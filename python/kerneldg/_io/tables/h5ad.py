@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._checks import warn
-from ..._optional import require
-from ..._rows import is_sparse
-from ..._text import LARGEST_NUMBER, as_text, listed
-from ..._typing import Array, Rows
+from ..._base import Array, Rows
+from ..._base.checks import warn
+from ..._base.rows import is_sparse
+from ..._base.system import require
+from ..._base.text import LARGEST_NUMBER, as_text, listed
 from .chunks import Chunk, ReadOptions
 from .limits import TableError, TableNote, check_room, damaged_as_error
 from .spelling import is_number

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._checks import warn
-from ..._genes import find_genes, single_names
-from ..._rows import stack
-from ..._text import counted, listed
-from ..._typing import Rows
+from ..._base import Rows
+from ..._base.checks import warn
+from ..._base.genes import find_genes, single_names
+from ..._base.rows import stack
+from ..._base.text import counted, listed
 from .chunks import ReadOptions
 from .h5ad import open_matrix
 from .limits import MOST_CELLS, TableError, check_limit, check_room

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..._checks import warn
-from ..._genes import find_genes, gather, single_names
-from ..._rows import dense
-from ..._text import NameIndex, counted, first_spellings, listed
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.genes import find_genes, gather, single_names
+from ..._base.rows import dense
+from ..._base.text import NameIndex, counted, first_spellings, listed
 from .chunks import ReadOptions
 from .columns import find_columns
 from .h5ad import open_matrix, read_obs

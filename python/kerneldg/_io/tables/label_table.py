@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._checks import warn
-from ..._text import NameIndex, as_text, counted, listed, meaning
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import NameIndex, as_text, counted, listed, meaning
 from .chunks import ReadOptions
 from .columns import find_columns, is_position
 from .likely_mistakes import ID_NAME, are_row_names

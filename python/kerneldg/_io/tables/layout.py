@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._checks import warn
-from ..._text import as_text, counted, listed, loose, position_names
+from ..._base.checks import warn
+from ..._base.text import as_text, counted, listed, loose, position_names
 from .chunks import Chunk, ReadOptions, Row, Run
 from .empty_rows import EmptyRows, is_blank
 from .limits import CHUNK_CELLS, TableError, TableNote, chunk_rows

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..._checks import warn
+from ..._base.checks import warn
 from .chunks import Chunk, ReadOptions
 from .limits import MOST_COLUMNS, TableError, check_limit, check_room, chunk_rows
 

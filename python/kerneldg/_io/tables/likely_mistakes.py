@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..._checks import warn
-from ..._text import listed, loose
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import listed, loose
 from .limits import CHUNK_CELLS
 from .spelling import is_word
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..._memory import available_bytes
+from ..._base.system import available_bytes
 
 MOST_COLUMNS = 200_000
 MOST_CLASSES = 1_000

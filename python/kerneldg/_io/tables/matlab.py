@@ -17,9 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._memory import available_bytes
-from ..._optional import require
-from ..._text import as_text
+from ..._base.system import available_bytes, require
+from ..._base.text import as_text
 from . import matlab_hdf5
 from .limits import TableError, check_limit, most_unpacked
 

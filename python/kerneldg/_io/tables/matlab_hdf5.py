@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from ..._optional import require
-from ..._text import as_text
+from ..._base.system import require
+from ..._base.text import as_text
 
 _INTEGERS = (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 _ARRAYS = {"double", "single", "logical", "char", "cell", "canonical empty", *_INTEGERS}

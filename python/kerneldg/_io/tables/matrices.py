@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from ..._checks import warn
-from ..._text import as_text, listed, loose, position_names
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import as_text, listed, loose, position_names
 from .cell_arrays import Sizes, stack_cells
 from .chunks import Chunk, ReadOptions
 from .limits import (

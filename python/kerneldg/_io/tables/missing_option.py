@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from ..._checks import warn
-from ..._text import NameIndex, as_text
+from ..._base.checks import warn
+from ..._base.text import NameIndex, as_text
 from .chunks import Chunk
 from .columns import find_columns
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._checks import warn
-from ..._text import NameIndex, as_text, first_spellings, listed, position_names
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import NameIndex, as_text, first_spellings, listed, position_names
 from .channels import with_names_of
 from .chunks import Chunk, ReadOptions
 from .columns import find_columns, is_position

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from pyarrow import types
 
-from ..._checks import warn
-from ..._text import as_text, listed, loose
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import as_text, listed, loose
 from .chunks import Chunk, ReadOptions
 from .limits import (
     MOST_COLUMNS,

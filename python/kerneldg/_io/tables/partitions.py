@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ..._text import as_text, listed
+from ..._base.text import as_text, listed
 from .chunks import Chunk, ReadOptions
 from .limits import EmptyTable, TableError
 

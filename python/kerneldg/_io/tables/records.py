@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from ..._typing import Array
+from ..._base import Array
 from .chunks import Row, Run
 from .limits import LONGEST_ROW, MOST_COLUMNS, TableError, check_limit
 from .spelled import rows_as_columns, text_columns

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import IO
 from xml.parsers import expat
 
-from ..._optional import require
+from ..._base.system import require
 
 Place = tuple[int, int]  # row and column, from 1
 

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._checks import warn
-from ..._text import NameIndex, as_text, listed, loose
+from ..._base.checks import warn
+from ..._base.text import NameIndex, as_text, listed, loose
 from .chunks import ReadOptions, Row
 from .empty_rows import is_blank
 from .layout import SAMPLE_ROWS, Merged

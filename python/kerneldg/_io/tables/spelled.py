@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._typing import Array
+from ..._base import Array
 from .spelling import bytes_of, read_numbers
 
 _GROUP_CELLS = 10_000  # enough that the fixed cost of calling Arrow is small

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._text import MISSING as MISSING
-from ..._text import MISSING_NUMBER as MISSING_NUMBER
-from ..._typing import Array
+from ..._base import Array
+from ..._base.text import MISSING as MISSING
+from ..._base.text import MISSING_NUMBER as MISSING_NUMBER
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..._checks import warn
-from ..._text import NameIndex, as_text
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import NameIndex, as_text
 from .limits import TableError
 
 # The standard's, and BD's older one.

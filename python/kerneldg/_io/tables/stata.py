@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._checks import warn
-from ..._text import as_text
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import as_text
 from .chunks import Chunk, ReadOptions
 from .limits import MOST_COLUMNS, TableError, TableNote, check_limit, chunk_rows, damaged_as_error
 

@@ -12,7 +12,7 @@ from typing import IO, TextIO
 
 from charset_normalizer import from_bytes
 
-from ..._checks import warn
+from ..._base.checks import warn
 from .arff import is_arff, read_arff
 from .chunks import Chunk, ReadOptions
 from .layout import SAMPLE_ROWS, find_table

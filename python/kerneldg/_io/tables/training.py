@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._checks import warn
-from ..._mistakes import warn_if_row_ids, warn_of_gap_codes, warn_of_gap_names, warn_of_labels
-from ..._text import NameIndex, counted
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.mistakes import warn_if_row_ids, warn_of_gap_codes, warn_of_gap_names, warn_of_labels
+from ..._base.text import NameIndex, counted
 from .channels import panel
 from .chunks import ReadOptions
 from .columns import find_columns

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._checks import warn
-from ..._text import as_text, counted, listed, position_names
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import as_text, counted, listed, position_names
 from .chunks import Chunk, ReadOptions
 from .limits import MOST_CELLS, MOST_COLUMNS, TableError, TableNote, check_limit, check_room
 from .spelled import turned

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._checks import warn
-from ..._text import BOOLEANS, LARGEST_NUMBER, as_text, listed, meaning
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import BOOLEANS, LARGEST_NUMBER, as_text, listed, meaning
 from .chunks import Chunk
 from .limits import TableError, TableNote
 from .missing_option import gaps_by_column

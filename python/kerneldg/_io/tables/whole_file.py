@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from ..._checks import warn
-from ..._text import as_text, counted, position_names
-from ..._typing import Array
+from ..._base import Array
+from ..._base.checks import warn
+from ..._base.text import as_text, counted, position_names
 from .chunks import Chunk, ReadOptions
 from .columns import find_columns, is_position
 from .files import read_cells

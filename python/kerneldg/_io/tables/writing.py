@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._typing import Array
+from ..._base import Array
 
 Columns = list[tuple[str, Array]]
 

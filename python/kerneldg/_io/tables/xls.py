@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..._optional import require
-from ..._text import as_text
+from ..._base.system import require
+from ..._base.text import as_text
 from .chunks import Chunk, ReadOptions, Row
 from .layout import find_table
 from .limits import check_room, damaged_as_error

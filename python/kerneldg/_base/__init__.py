@@ -1,4 +1,4 @@
-"""Type aliases."""
+"""What every layer uses: the extension's wrappers, rows, checks, text and the system."""
 
 from typing import Any, Literal, TypeAlias
 

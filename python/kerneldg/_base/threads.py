@@ -1,15 +1,9 @@
-"""Limits on the BLAS's threads.
-
-numpy, scipy and OpenMP each keep a pool whose idle threads spin. On small problems they take
-cores from one another, and a fit can be many times slower than on one thread.
-
-Most BLAS libraries have one limit for the whole process. OpenBLAS built on OpenMP obeys OpenMP's
-limit, which each thread has for itself, and threadpoolctl may limit MKL by thread too.
-"""
+"""Threads: limits on the BLAS's, many fits on one budget, and Ctrl-C in compiled code."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
@@ -18,8 +12,17 @@ from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from ... import _native
-from ..._cores import CALLERS_OPENMP_LIMIT, usable_cores
+from . import native
+from .system import CALLERS_OPENMP_LIMIT, usable_cores
+
+# Limits on the BLAS's threads.
+#
+# numpy, scipy and OpenMP each keep a pool whose idle threads spin. On small problems they take
+# cores from one another, and a fit can be many times slower than on one thread.
+#
+# Most BLAS libraries have one limit for the whole process. OpenBLAS built on OpenMP obeys OpenMP's
+# limit, which each thread has for itself, and threadpoolctl may limit MKL by thread too.
+
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -125,7 +128,7 @@ def _in_this_thread(limits: list[int], of_core: int) -> Iterator[None]:
 @contextmanager
 def _at_most(limit: int) -> Iterator[None]:
     limits = [min(count, limit) for count in _counts(_pools().of_thread)]
-    own = _in_this_thread(limits, _native.default_threads()) if limits else nullcontext()
+    own = _in_this_thread(limits, native.default_threads()) if limits else nullcontext()
     with own, _LIMITS.hold(limit):
         yield
 
@@ -139,10 +142,63 @@ def blas_threads(threads: int, size: float = _SERIAL_BELOW) -> AbstractContextMa
 
 def with_these_limits(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """`function`, for another thread to run under the limits of this one."""
-    limits, of_core = _counts(_pools().of_thread), _native.default_threads()
+    limits, of_core = _counts(_pools().of_thread), native.default_threads()
 
     def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with _in_this_thread(limits, of_core):
             return function(*args, **kwargs)
 
     return limited
+
+
+# Ctrl-C during compiled code that cannot be stopped.
+
+
+def interruptibly(run: Callable[[], Result], *, long: bool = True) -> Result:
+    """Call `run`, on a helper thread if it is `long`. It must release the GIL.
+
+    After Ctrl-C it finishes unheeded, so it must write to nothing that the caller will use again.
+    """
+    if not long:
+        return run()
+    executor = ThreadPoolExecutor(1)
+    future = executor.submit(with_these_limits(run))
+    executor.shutdown(wait=False)
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
+
+
+# Running many fits on a budget of threads.
+
+
+Task = TypeVar("Task")
+
+# Below this many rows, fits run side by side with one thread each. Above it they take turns with
+# all the threads, which is as fast and holds one n x n matrix at a time.
+_SIDE_BY_SIDE_BELOW = 3000
+
+
+def _workers(threads: int, n_rows: int, n_tasks: int) -> int:
+    cores = native.default_threads()
+    return max(1, min(threads or cores, cores, n_tasks)) if n_rows < _SIDE_BY_SIDE_BELOW else 1
+
+
+def threads_per_task(threads: int, n_rows: int, n_tasks: int) -> int:
+    """What each task of `run_tasks` may use."""
+    return 1 if _workers(threads, n_rows, n_tasks) > 1 else threads
+
+
+def run_tasks(
+    run: Callable[[Task], Result], tasks: Sequence[Task], threads: int, n_rows: int
+) -> list[Result]:
+    """The results, in order. After an error or Ctrl-C, tasks under way finish unheeded."""
+    workers = _workers(threads, n_rows, len(tasks))
+    with blas_threads(1 if workers > 1 else threads, n_rows):
+        if workers == 1:
+            return list(map(run, tasks))
+        pool = ThreadPoolExecutor(workers)
+        try:
+            return list(pool.map(with_these_limits(run), tasks))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import DomainWarning, warn
-from ._text import MISSING, MISSING_NUMBER, as_number, as_text, listed
-from ._typing import Array
+from . import Array
+from .checks import DomainWarning, warn
+from .text import MISSING, MISSING_NUMBER, as_number, as_text, listed
 
 # Runs of nines and their neighbours in surveys; well logs' null; the ends of integer types.
 _NINES = [10.0**digits - 1 for digits in range(2, 11)]

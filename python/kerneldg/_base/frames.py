@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ._rows import is_sparse
-from ._text import NameIndex
+from .rows import is_sparse
+from .text import NameIndex
 
 
 def _remedy(X: Any) -> str:

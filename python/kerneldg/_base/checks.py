@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ._frames import check_container, series_values, warn_if_masked
-from ._native import KERNELS
-from ._rows import is_sparse, row_slices
-from ._typing import Array, Rows
+from . import Array, Rows
+from .frames import check_container, series_values, warn_if_masked
+from .native import KERNELS
+from .rows import is_sparse, row_slices
 
 _RESAMPLED = (
     " A resampler in a pipeline, such as those of imbalanced-learn, adds or drops rows but not "

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _sparse
-from ._memory import require_memory
-from ._typing import Array, Rows
+from . import Array, Rows
+from . import sparse as _sparse
+from .system import require_memory
 
 # Rows are converted this many values at a time (4 MB), so a large input is never copied whole.
 _CHUNK_VALUES = 2**19

@@ -1,13 +1,38 @@
-"""Refuse an allocation that the machine, the container or the process limit cannot hold.
-
-Linux grants such an allocation and kills the process later, so asking first is the only way to
-give an error.
-"""
+"""What this process may use: its cores, its memory, optional libraries and a progress bar."""
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from typing import Any, Protocol
+
+# How many cores this process, and this thread, may use.
+
+
+# OpenMP's limit as the caller left it, while ours on a BLAS that shares it is in force; else 0.
+CALLERS_OPENMP_LIMIT = ContextVar("callers_openmp_limit", default=0)
+
+
+@cache
+def usable_cores() -> int:
+    """The cores that the CPU affinity and a container's quota allow."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+if hasattr(os, "register_at_fork"):  # A worker may go on to pin itself to some cores.
+    os.register_at_fork(after_in_child=usable_cores.cache_clear)
+
+
+# Refuse an allocation that the machine, the container or the process limit cannot hold.
+#
+# Linux grants such an allocation and kills the process later, so asking first is the only way to
+# give an error.
+
 
 # Reading the limits takes longer than a fit this small.
 _ALWAYS_FITS = 32 * 2**20
@@ -71,3 +96,36 @@ def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
             f"{purpose} needs {n_bytes / 1e9:,.2f} GB of memory, and {available / 1e9:,.2f} GB "
             f"are available. {remedy}"
         )
+
+
+# Imports of optional dependencies.
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a module, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}. Install kerneldg with the extra '{extra}': "
+            f'pip install ".[{extra}]" in a clone.'
+        ) from error
+
+
+# Progress bars, on standard error.
+
+
+class Advance(Protocol):
+    def __call__(self, n: int = 1, /) -> object: ...
+
+
+@contextmanager
+def progress_bar(total: int, description: str, enabled: bool) -> Iterator[Advance]:
+    """Yield a function that counts finished steps."""
+    if not enabled:
+        yield lambda n=1: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, desc=description) as bar:
+        yield bar.update

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core, _sparse
-from ._cores import CALLERS_OPENMP_LIMIT, usable_cores
-from ._rows import dense, is_sparse, precision, require_different_rows, row_slices
-from ._typing import Array, Rows
+from .. import _core
+from . import Array, Rows, sparse
+from .rows import dense, is_sparse, precision, require_different_rows, row_slices
+from .system import CALLERS_OPENMP_LIMIT, usable_cores
 
 KERNELS = ("rbf", "laplacian", "linear", "polynomial")
 KERNELS_OR_PRECOMPUTED = (*KERNELS, "precomputed")
@@ -59,12 +59,12 @@ def threads_from(n_jobs: Any) -> int:
 
 def _in_bands(Y: Rows) -> bool:
     """Whether Y is sparse, and either slower or too large to be made dense for a call."""
-    return is_sparse(Y) and (Y.shape[0] > _sparse.block_rows(Y) or not _sparse.dense_is_quicker(Y))
+    return is_sparse(Y) and (Y.shape[0] > sparse.block_rows(Y) or not sparse.dense_is_quicker(Y))
 
 
-def _sparse_pairs(pairing: _core.Pairing, Y: Rows, threads: int) -> _sparse.Pairs:
+def _sparse_pairs(pairing: _core.Pairing, Y: Rows, threads: int) -> sparse.Pairs:
     def parts(rows: Rows) -> tuple[int, Array, Array, Array]:
-        rows = _sparse.canonical(rows)
+        rows = sparse.canonical(rows)
         indices = dense(rows.indptr, np.int64), dense(rows.indices, np.int64)
         return rows.shape[1], *indices, dense(rows.data)
 
@@ -109,7 +109,7 @@ class Kernel:
         if out is None:
             out = np.empty((X.shape[0], other.shape[0]), precision(X, other))
         if Y is None and _in_bands(X):
-            _sparse.mirror(self._bands(X, X, out.dtype, threads, lower=True), out)
+            sparse.mirror(self._bands(X, X, out.dtype, threads, lower=True), out)
             return self._finite(out)
         if _in_bands(other) or _in_bands(X):
             for rows, band in self._bands(X, other, out.dtype, threads):
@@ -148,7 +148,7 @@ class Kernel:
         """k(X, X) @ coef in the precision of X, without storing the kernel."""
         if _in_bands(X):
             lower = self._bands(X, X, precision(X), threads, lower=True)
-            return self._finite(_sparse.symmetric_product(lower, dense(coef, precision(X))))
+            return self._finite(sparse.symmetric_product(lower, dense(coef, precision(X))))
         X = dense(X, precision(X))
         out = np.empty(coef.shape, X.dtype)
         _core.gram_product(self.compiled(), X, dense(coef, X.dtype), out, _granted(threads))
@@ -158,7 +158,7 @@ class Kernel:
         """The same as a function of `coef`, which keeps half of the kernel."""
         if _in_bands(X):
             lower = list(self._bands(X, X, precision(X), threads, lower=True))
-            return lambda coef: _sparse.symmetric_product(lower, dense(coef, precision(X)))
+            return lambda coef: sparse.symmetric_product(lower, dense(coef, precision(X)))
         X, threads = dense(X, precision(X)), _granted(threads)
         packed = np.empty(_core.packed_size(len(X)), X.dtype)
         _core.pack_gram(self.compiled(), X, packed, threads)
@@ -196,7 +196,7 @@ class Kernel:
                     band = band - band[:, : mix.shape[1]] @ mix.T
                 features = np.hstack([band - shift, extra[rows]])
                 masses = None if weights is None else weights[rows]
-                _sparse.add_moments(features, cells[rows], masses, second, sums)
+                sparse.add_moments(features, cells[rows], masses, second, sums)
             self._finite(second.diagonal())
             return
         X, Y, shift, extra = (dense(array, dtype) for array in (X, Y, shift, extra))
@@ -211,38 +211,36 @@ class Kernel:
 
     def _bands(
         self, X: Rows, Y: Rows, dtype: DTypeLike, threads: int, *, lower: bool = False
-    ) -> _sparse.Bands:
+    ) -> sparse.Bands:
         """k(X, Y), some rows at a time, with neither made dense as a whole."""
-        Y = _sparse.canonical(Y)
-        if _sparse.dense_is_quicker(Y):
+        Y = sparse.canonical(Y)
+        if sparse.dense_is_quicker(Y):
             pairs = self._by_dense_blocks(Y, dtype, threads)
         else:
             pairs = self._by_nonzeros(Y, threads)
         X = X.tocsr() if is_sparse(X) else X
-        for rows, band in _sparse.bands(pairs, X, Y.shape[0], lower=lower):
+        for rows, band in sparse.bands(pairs, X, Y.shape[0], lower=lower):
             yield rows, band.astype(dtype, copy=False)
 
-    def _by_dense_blocks(self, Y: Rows, dtype: DTypeLike, threads: int) -> _sparse.Pairs:
+    def _by_dense_blocks(self, Y: Rows, dtype: DTypeLike, threads: int) -> sparse.Pairs:
         def pairs(X: Rows, count: int) -> Array:
-            X, blocks = dense(X, dtype), _sparse.slices(count, _sparse.block_rows(Y))
+            X, blocks = dense(X, dtype), sparse.slices(count, sparse.block_rows(Y))
             return np.hstack([self.matrix(X, dense(Y[b], dtype), threads=threads) for b in blocks])
 
         return pairs
 
-    def _by_nonzeros(self, Y: Rows, threads: int) -> _sparse.Pairs:
+    def _by_nonzeros(self, Y: Rows, threads: int) -> sparse.Pairs:
         if self.name in ("rbf", "laplacian"):
             rbf, width = self.name == "rbf", self.bandwidth
             pairing = _core.Pairing.squared if rbf else _core.Pairing.manhattan
             distances = _sparse_pairs(pairing, Y, threads)
-            return _sparse.decaying(distances, 2 * width * width if rbf else width)
-        products = _sparse.products_about(
+            return sparse.decaying(distances, 2 * width * width if rbf else width)
+        products = sparse.products_about(
             self.origin, Y, lambda rows: _sparse_pairs(_core.Pairing.product, rows, threads)
         )
         if self.name == "linear":
             return products
-        return _sparse.powers(
-            products, 2 * self.bandwidth * self.bandwidth, self.coef0, self.degree
-        )
+        return sparse.powers(products, 2 * self.bandwidth * self.bandwidth, self.coef0, self.degree)
 
     def _finite(self, values: Array) -> Array:
         unbounded = self.name in ("linear", "polynomial") and values.size
@@ -263,7 +261,7 @@ def median_bandwidth(X: Rows, kernel: str, threads: int = 0) -> float:
     manhattan = kernel == "laplacian"
     if _in_bands(X):
         pairing = _core.Pairing.manhattan if manhattan else _core.Pairing.squared
-        median = _sparse.median_distance(_sparse_pairs(pairing, X, threads), _sparse.canonical(X))
+        median = sparse.median_distance(_sparse_pairs(pairing, X, threads), sparse.canonical(X))
     else:
         median = _core.median_distance(dense(X), manhattan, _granted(threads))
     if median == 0:
@@ -287,7 +285,7 @@ def nearest_neighbors(X: Rows, Y: Rows, count: int, threads: int = 0) -> tuple[A
     indices, squared = np.empty(shape, np.int64), np.empty(shape, dtype)
     if _in_bands(Y):
         pairs = _sparse_pairs(_core.Pairing.squared, Y, threads)
-        _sparse.nearest(_sparse.bands(pairs, X, Y.shape[0]), indices, squared)
+        sparse.nearest(sparse.bands(pairs, X, Y.shape[0]), indices, squared)
     else:
         Y = dense(Y, dtype)
         for rows in row_slices(X) if is_sparse(X) else (slice(None),):

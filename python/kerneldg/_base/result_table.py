@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._typing import Array
+from . import Array
 
 # A printed table keeps this many entries at each end of a long axis.
 _EDGE_ROWS, _EDGE_COLUMNS = 15, 6

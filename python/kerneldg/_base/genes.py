@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ._checks import warn
-from ._rows import is_sparse
-from ._text import listed
-from ._typing import Array, Rows
+from . import Array, Rows
+from .checks import warn
+from .rows import is_sparse
+from .text import listed
 
 
 def single_names(names: Sequence[str]) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._typing import Array, Rows
+from . import Array, Rows
 
 # The values, such as distances, between some rows and the first so many rows of a basis.
 Pairs = Callable[[Rows, int], Array]

@@ -1,14 +1,19 @@
-"""The public functions on plain arrays."""
+"""The public functions on plain arrays, and `show_config`."""
 
+import platform
+from importlib import import_module, metadata
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _native
-from ._checks import as_ids, as_rows, check_choice, check_kernel, check_symmetric, encode
-from ._memory import require_memory
-from ._rows import dense, precision
-from ._typing import Array
+from .. import __version__
+from . import Array, native
+from . import native as _native
+from .checks import as_ids, as_rows, check_choice, check_kernel, check_symmetric, encode
+from .rows import dense, precision
+from .system import require_memory
+
+# The public functions on plain arrays.
 
 
 class ScatterMatrices(NamedTuple):
@@ -63,8 +68,8 @@ def gram(
     ndarray of shape (n, m)
         float32 if the inputs are, else float64.
     """
-    check_kernel(kernel, bandwidth, degree, coef0, _native.KERNELS_OR_PRECOMPUTED)
-    threads = _native.threads_from(n_jobs)
+    check_kernel(kernel, bandwidth, degree, coef0, native.KERNELS_OR_PRECOMPUTED)
+    threads = native.threads_from(n_jobs)
     X = as_rows(X)
     Y = None if Y is None else as_rows(Y, "Y")
     training = X if Y is None else Y
@@ -93,8 +98,8 @@ def gram(
         return out
     if isinstance(bandwidth, str):
         linear = kernel == "linear"
-        bandwidth = 1.0 if linear else _native.median_bandwidth(training, kernel, threads)
-    settled = _native.Kernel(kernel, float(bandwidth), int(degree), float(coef0))
+        bandwidth = 1.0 if linear else native.median_bandwidth(training, kernel, threads)
+    settled = native.Kernel(kernel, float(bandwidth), int(degree), float(coef0))
     return settled.matrix(X, Y, out=out, threads=threads)
 
 
@@ -120,7 +125,7 @@ def median_bandwidth(X: Any, *, kernel: str = "rbf", n_jobs: int | None = None) 
         The bandwidth.
     """
     check_choice("kernel", kernel, ("rbf", "laplacian", "polynomial"))
-    return _native.median_bandwidth(as_rows(X), kernel, _native.threads_from(n_jobs))
+    return native.median_bandwidth(as_rows(X), kernel, native.threads_from(n_jobs))
 
 
 def _as_kernel(K: Any, name: str, copies: int, *, copy: bool = False) -> Array:
@@ -148,17 +153,17 @@ def center_gram(K: Any, K_train: Any = None, *, n_jobs: int | None = None) -> Ar
     ndarray
         A new array of K's shape.
     """
-    threads = _native.threads_from(n_jobs)
+    threads = native.threads_from(n_jobs)
     centered = _as_kernel(K, "K", 1, copy=True)
     if K_train is None:
         check_symmetric(centered, "Without K_train, K")
-        _native.center_gram(centered, threads)
+        native.center_gram(centered, threads)
         return centered
     K_train = _as_kernel(K_train, "K_train", 0)
     check_symmetric(K_train, "K_train")
     if centered.shape[1] != len(K_train):
         raise ValueError(f"K has {centered.shape[1]} columns, but K_train has {len(K_train)} rows.")
-    _native.center_rows(centered, K_train.mean(axis=1, dtype=np.float64), threads)
+    native.center_rows(centered, K_train.mean(axis=1, dtype=np.float64), threads)
     return centered
 
 
@@ -184,9 +189,38 @@ def scatter_matrices(K: Any, y: Any, groups: Any, *, n_jobs: int | None = None) 
     ScatterMatrices
         G, F, P and Q, each of shape (n, n).
     """
-    threads = _native.threads_from(n_jobs)
+    threads = native.threads_from(n_jobs)
     K = _as_kernel(K, "K", 4)
     check_symmetric(K, "K")
     _, labels = encode(as_ids(y, "y", len(K)), "y")
     _, domains = encode(as_ids(groups, "groups", len(K)), "groups")
-    return ScatterMatrices(*_native.scatter_matrices(K, labels, domains, threads))
+    return ScatterMatrices(*native.scatter_matrices(K, labels, domains, threads))
+
+
+# What runs on this machine.
+
+
+def show_config() -> None:
+    """Print the instruction level, the threads, and the libraries and BLAS kernels in use.
+
+    The environment variable ``KERNELDG_SIMD`` (baseline, avx2 or avx512) caps the level.
+    """
+    from threadpoolctl import threadpool_info
+
+    import_module("scipy.linalg")  # loads the BLAS that fits use
+    native = _native.config()
+    lines = {
+        "kerneldg": __version__,
+        "platform": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
+        "instruction level": f"{native['simd']} (available: {', '.join(native['simd_available'])})",
+        "OpenMP": f"{_native.default_threads()} threads" if native["openmp"] else "not built in",
+        "Eigen": native["eigen"],
+        **{name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")},
+        "BLAS": "; ".join(
+            f"{pool['internal_api']} {pool['version']}, kernel "
+            f"{pool.get('architecture', 'unknown')}, {pool['num_threads']} threads"
+            for pool in threadpool_info()
+            if pool["user_api"] == "blas"
+        ),
+    }
+    print("\n".join(f"{name:<19}{value}" for name, value in lines.items()))
