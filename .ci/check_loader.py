@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
 from kerneldg._compare.ids import fit_with_ids
-from kerneldg._io.model.schema import HEAD, STEP
+from kerneldg._model.schema import HEAD, STEP
 
 Entries = dict[str, bytes]
 

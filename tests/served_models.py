@@ -13,9 +13,13 @@ import kerneldg as kdg
 from helpers import sites
 from kerneldg._base.native import Kernel
 from kerneldg._compare.ids import fit_with_ids
-from kerneldg._io.model.schema import HEAD, STEP
-from kerneldg._model import adaptation, batch, columns, combinations, features, heads, svm
+from kerneldg._model import adaptation, heads, svm
+from kerneldg._model import heads as combinations
+from kerneldg._model import steps as batch
+from kerneldg._model import steps as columns
+from kerneldg._model import steps as features
 from kerneldg._model.record import Step
+from kerneldg._model.schema import HEAD, STEP
 from stored_models import STORED
 
 X, y, site = sites(180, 6, seed=2)

@@ -12,8 +12,8 @@ import kerneldg as kdg
 import served_models
 from helpers import sites
 from kerneldg._base import native
-from kerneldg._io.model.schema import MODEL
-from kerneldg._io.model.values import Writer
+from kerneldg._model.fields import Writer
+from kerneldg._model.schema import MODEL
 from stored_models import STORED
 
 X, y, domain = sites(separation=0.7)

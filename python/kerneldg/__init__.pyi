@@ -53,10 +53,10 @@ from ._io.model.files import load as load
 from ._io.model.files import load_metadata as load_metadata
 from ._io.model.files import save as save
 from ._io.onnx.export import to_onnx as to_onnx
+from ._model.predictor import Predictor as Predictor
 from ._selection.domain_scorer import domain_scorer as domain_scorer
 from ._selection.mdacv import MDACV as MDACV
 from ._selection.search import ProjectionCV as ProjectionCV
-from ._serving import Predictor as Predictor
 from ._verify.verification import Verification as Verification
 from ._verify.verification import verify as verify
 

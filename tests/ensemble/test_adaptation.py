@@ -11,9 +11,8 @@ from sklearn.kernel_ridge import KernelRidge
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
-from kerneldg._model import batch_geometry
-from kerneldg._model.adaptation import Batch, SharePull
-from kerneldg._model.batch_geometry import BatchGeometry
+from kerneldg._model import adaptation as batch_geometry
+from kerneldg._model.adaptation import Batch, BatchGeometry, SharePull
 
 pytestmark = pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
 

@@ -16,8 +16,8 @@ from kerneldg._engine.data.names import Names
 from kerneldg._engine.data.training import Training
 from kerneldg._ensemble.bases import Bases
 from kerneldg._ensemble.members import LINEAR, RBF, Member, fit_members
-from kerneldg._model.features import Expansion
 from kerneldg._model.record import through
+from kerneldg._model.steps import Expansion
 
 X, y, domain = sites(180, domains=4, separation=0.7)
 VALUES = np.sin(2 * X[:, 0]) + X[:, 1]

@@ -10,7 +10,7 @@ import kerneldg as kdg
 from kerneldg._base import native as _native
 from kerneldg._base import sparse as _sparse
 from kerneldg._ensemble.knots import quantiles_of
-from kerneldg._io.model.rows import SparseRows
+from kerneldg._model.fields import SparseRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
 

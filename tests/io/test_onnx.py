@@ -23,10 +23,8 @@ from kerneldg._base.native import KERNELS, Kernel, dense
 from kerneldg._cli.main import main
 from kerneldg._compare.ids import fit_with_ids
 from kerneldg._io.onnx import graph
-from kerneldg._model.columns import Quantiles, Scale
-from kerneldg._model.combinations import Blend, Chain, Temperature
-from kerneldg._model.features import Expansion
-from kerneldg._model.heads import LinearHead
+from kerneldg._model.heads import Blend, Chain, LinearHead, Temperature
+from kerneldg._model.steps import Expansion, Quantiles, Scale
 from kerneldg._model.svm import Machines, OddsHead, Summand
 from stored_models import KINDS, STORED, as_input
 

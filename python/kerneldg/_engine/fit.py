@@ -6,11 +6,10 @@ from typing import Protocol
 from .._base import Array, Rows
 from .._base.native import Kernel
 from .._base.threads import blas_threads
-from .._model.batch import CenterBatch
-from .._model.features import Expansion
 from .._model.heads import NearestHead
 from .._model.model import Model
 from .._model.record import Head
+from .._model.steps import CenterBatch, Expansion
 from .data.cells import UNLABELLED, Cells
 from .data.moments import Stream
 from .data.names import Names

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from .._base import Array
-from .._model.features import Expansion
+from .._model.steps import Expansion
 from .data.cells import group_sums
 from .data.training import Training
 from .linalg import lapack

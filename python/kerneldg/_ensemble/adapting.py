@@ -23,7 +23,7 @@ from .._model.adaptation import (
     SharePull,
     Smoothing,
 )
-from .._model.combinations import LEAST_PROBABILITY, Chain
+from .._model.heads import LEAST_PROBABILITY, Chain
 from .._model.record import Head, softmax
 from .._model.seen import HeldOut
 from .._trust.holding_out import Trial

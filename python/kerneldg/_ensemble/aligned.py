@@ -12,9 +12,8 @@ from .._engine.data.moments import FeatureMap, Moments
 from .._engine.data.training import Training
 from .._engine.solvers.nystrom import LandmarkSolver
 from .._estimators.projection.mda import ALPHA_PER_ROW
-from .._model.batch import AlignBatch
-from .._model.combinations import Chain
-from .._model.heads import LinearHead
+from .._model.heads import Chain, LinearHead
+from .._model.steps import AlignBatch
 from .._trust.landmarks import MEDIAN_ROWS
 from .bases import Bases
 from .members import fit_mda

@@ -29,9 +29,9 @@ from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, check_coverage, seen_by
 from .._estimators.validation import read_seed
 from .._estimators.weights import check_class_weight
-from .._model.features import Expansion
 from .._model.model import Model
 from .._model.record import Head, through
+from .._model.steps import Expansion
 from .._trust.novelty import observe
 from .adapting import Adapting
 from .bases import Bases

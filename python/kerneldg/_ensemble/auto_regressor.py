@@ -18,7 +18,7 @@ from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, predict_interval
 from .._estimators.validation import read_seed
-from .._model.combinations import WeightedSum
+from .._model.heads import WeightedSum
 from .._model.model import Model
 from .._trust.novelty import observe
 from .bases import Bases, Basis

@@ -16,8 +16,8 @@ from .._engine.data.moments import FeatureMap, Moments
 from .._engine.data.training import Source, Training
 from .._engine.data.weights import ClassWeight, balancing, class_masses, weigh_classes
 from .._engine.solvers.nystrom import LandmarkSolver
-from .._model.columns import Scale
 from .._model.record import Step, through
+from .._model.steps import Scale
 from .._trust.landmarks import (
     MEDIAN_ROWS,
     FoldMoments,

@@ -4,8 +4,8 @@ import numpy as np
 
 from .._base import Rows, sparse
 from .._base.rows import dense, is_sparse, ranked_means
-from .._model.columns import Quantiles, SparseQuantiles
 from .._model.seen import GROUP_ROWS
+from .._model.steps import Quantiles, SparseQuantiles
 
 _MOST_KNOTS = 33
 # With fewer knots, over a quarter of the rows would lie beyond the outer ones, all at one level.

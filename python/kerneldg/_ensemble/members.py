@@ -15,10 +15,9 @@ from .._engine.logistic import logistic
 from .._engine.ridge import landmark_ridge, linear_ridge
 from .._engine.solvers.nystrom import LandmarkSolver
 from .._estimators.projection.mda import MDA
-from .._model.combinations import Chain
-from .._model.features import Expansion
-from .._model.heads import LeastSquaresHead, LinearHead
+from .._model.heads import Chain, LeastSquaresHead, LinearHead
 from .._model.record import Step, through
+from .._model.steps import Expansion
 from .bases import Basis, Prepared
 
 RBF, WIDE_RBF, LAPLACIAN = Basis("rbf", 1.2), Basis("rbf", 2.0), Basis("laplacian", 1.5)

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from .._base import Array
 from .._engine.temperature import inverse_temperature
-from .._model.combinations import Blend, Chain, Temperature, log_mean
+from .._model.heads import Blend, Chain, Temperature, log_mean
 from .._model.record import softmax
 
 # Draws the weights toward equal, as a share of the best member's squared error. On 15 real sets,

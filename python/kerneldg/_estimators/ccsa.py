@@ -16,9 +16,9 @@ from .._base.checks import check_number
 from .._base.rows import dense
 from .._base.system import require, require_memory
 from .._engine.data.training import Training
-from .._model.features import Layer
 from .._model.heads import LinearHead
 from .._model.model import Model
+from .._model.steps import Layer
 from .conventions import UsesDomains, all_or_nothing
 from .fit_input import Reading
 from .front import HoldsModel

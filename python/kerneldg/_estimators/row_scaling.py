@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base import Array
-from .._model.columns import Scale
+from .._model.steps import Scale
 
 
 def scale_to_radius(rows: Array, radius: float | None) -> Scale:

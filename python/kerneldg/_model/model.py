@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base import Array, Rows
 from .._base.rows import row_slices
-from .combinations import Blend
+from .heads import Blend
 from .record import Head, Record, Step, record, through
 from .seen import Seen
 

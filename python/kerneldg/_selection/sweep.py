@@ -21,7 +21,7 @@ from .._engine.problems.problem import Solution, count_components
 from .._engine.specification import Specification
 from .._estimators.projection.base import KernelProjection
 from .._folds import Fold
-from .._model.features import Expansion
+from .._model.steps import Expansion
 from .scoring import Scoring
 
 # Held-out rows are scored this many at a time, where the score allows it.

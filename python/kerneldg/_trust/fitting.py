@@ -9,7 +9,7 @@ from .._engine import fit as engine
 from .._engine.data.training import Training
 from .._engine.data.weights import weigh_classes
 from .._engine.specification import Specification
-from .._model.combinations import Temperature
+from .._model.heads import Temperature
 from .._model.seen import Seen
 from .calibration import temper
 from .holding_out import Trial

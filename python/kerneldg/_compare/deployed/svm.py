@@ -10,7 +10,7 @@ from ..._base.native import Kernel
 from ..._base.rows import dense
 from ..._estimators.parameters import with_parameters
 from ..._estimators.svm.libsvm import support_duals
-from ..._model.combinations import Temperature
+from ..._model.heads import Temperature
 from ..._model.model import Model
 from ..._model.record import Head
 from ..._model.seen import HeldOut

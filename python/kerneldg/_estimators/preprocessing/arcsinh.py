@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from ..._base import Rows
 from ..._base.checks import check_number
 from ..._base.rows import is_sparse
-from ..._model.columns import Arcsinh
 from ..._model.model import Model
+from ..._model.steps import Arcsinh
 from ..conventions import all_or_nothing
 from ..front import HoldsModel
 from ..validation import read_rows

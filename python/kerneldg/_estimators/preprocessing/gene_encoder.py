@@ -15,8 +15,8 @@ from ..._base.frames import as_pandas, column_names
 from ..._base.genes import find_genes, gather
 from ..._base.rows import column_blocks, dense, is_sparse
 from ..._base.text import LARGEST_NUMBER, NameIndex, position_names
-from ..._model.columns import Scale, Table
 from ..._model.record import Step, through
+from ..._model.steps import Scale, Table
 from ..conventions import all_or_nothing
 from . import disclosure
 from .frame_columns import Categories

@@ -14,9 +14,9 @@ from ..._base.checks import check_choice, check_number, warn
 from ..._base.mistakes import warn_of_gap_codes
 from ..._base.system import require_memory
 from ..._base.text import NameIndex, counted, first_spellings, listed, position_names
-from ..._model.columns import Arcsinh, Damp, Impute, Scale, Table
 from ..._model.model import Model
 from ..._model.record import Step, through
+from ..._model.steps import Arcsinh, Damp, Impute, Scale, Table
 from ..conventions import all_or_nothing
 from ..front import describe_inputs
 from . import disclosure

@@ -20,9 +20,8 @@ from ..._engine.data.training import Training
 from ..._engine.problems.method import Method
 from ..._engine.solvers.nystrom import LandmarkSolver
 from ..._engine.specification import Specification
-from ..._model.batch import CenterBatch
-from ..._model.features import Expansion
 from ..._model.model import Model
+from ..._model.steps import CenterBatch, Expansion
 from ..._trust.fitting import calibrated, fit_as_specified
 from ..conventions import UsesDomainsAndWeights, all_or_nothing
 from ..fit_input import Reading

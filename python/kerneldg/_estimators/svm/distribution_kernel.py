@@ -17,9 +17,8 @@ from ..._base.rows import dense
 from ..._base.system import require_memory
 from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.training import Training
-from ..._model.distributions import SAME_DISTRIBUTION, DistributionKernel
 from ..._model.model import Model
-from ..._model.svm import Summand, VotingHead
+from ..._model.svm import SAME_DISTRIBUTION, DistributionKernel, Summand, VotingHead
 from ..conventions import UsesDomains, all_or_nothing
 from ..fit_input import Reading
 from ..front import HoldsModel

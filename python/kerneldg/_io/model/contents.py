@@ -20,13 +20,11 @@ from ..._estimators.preprocessing.table_encoder import TableEncoder
 from ..._estimators.svm.exemplar_svm import LowRankExemplarSVM
 from ..._estimators.svm.marginal_transfer import MarginalTransferClassifier
 from ..._estimators.svm.multiple_kernel import MultipleKernelClassifier
-from ..._model.columns import Quantiles, SparseQuantiles
-from ..._model.distributions import DistributionKernel
-from ..._model.features import Expansion
 from ..._model.heads import ExemplarHead, NearestHead
 from ..._model.record import Record
 from ..._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors
-from ..._model.svm import Machines
+from ..._model.steps import Expansion, Quantiles, SparseQuantiles
+from ..._model.svm import DistributionKernel, Machines
 
 _KNOTS = "single rows' values, as quantiles"
 # A record of these kinds holds rows, unless its `free_of_rows` is true. Some have no such field.

@@ -11,11 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from ..._base import Array
 from ..._base.rows import is_sparse
 from ..._estimators.front import HoldsModel, model_of
-from .fields import Many, Maybe, not_known
-from .rows import AnyRows
-from .schema import MODEL
+from ..._model.fields import AnyRows, Many, Maybe, Reader, UnsupportedError, Writer, not_known
+from ..._model.schema import MODEL
 from .state import FIT_STATE
-from .values import Reader, UnsupportedError, Writer
 
 _STAGES, _STATE, _ROWS = Many(Maybe(MODEL)), Maybe(FIT_STATE), AnyRows("nd")
 

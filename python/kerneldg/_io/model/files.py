@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ... import __version__
 from ..._base.checks import check_choice, warn
 from ..._base.writing import FileKind, replacing
-from .archive import Archive, Refusal, write_archive
+from ..._model.archive import Archive, Refusal, write_archive
 from .contents import extras_held, refuse_rows, rows_held
 from .estimators import Description, restore
 from .version1 import migrate

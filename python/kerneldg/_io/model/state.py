@@ -6,9 +6,19 @@ from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.moments import FeatureMap, Moments, Stream
 from ..._engine.data.names import Names
 from ..._engine.data.training import Training
-from .fields import BOOLEAN, INTEGER, NUMBER, TEXT, VALUE, Maybe, OneOf, floats, integers
-from .rows import AnyRows
-from .schema import ALL, KERNEL, part
+from ..._model.fields import (
+    BOOLEAN,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    VALUE,
+    AnyRows,
+    Maybe,
+    OneOf,
+    floats,
+    integers,
+)
+from ..._model.schema import ALL, KERNEL, part
 
 ALL.append(FIT_STATE := OneOf("fit state"))
 NAMES = part("names", Names, classes=VALUE, domains=VALUE)

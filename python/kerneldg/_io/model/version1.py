@@ -20,17 +20,21 @@ from ..._engine.data.kernel_spec import KernelSpec
 from ..._engine.data.moments import FeatureMap, Moments, Stream
 from ..._engine.data.names import Names
 from ..._engine.data.training import Training
-from ..._model.batch import CenterBatch
-from ..._model.columns import Quantiles, Scale
-from ..._model.combinations import Blend, Chain, Temperature
-from ..._model.distributions import DistributionKernel
-from ..._model.features import Expansion, Layer
-from ..._model.heads import ExemplarHead, LeastSquaresHead, LinearHead, NearestHead
+from ..._model.fields import Reader
+from ..._model.heads import (
+    Blend,
+    Chain,
+    ExemplarHead,
+    LeastSquaresHead,
+    LinearHead,
+    NearestHead,
+    Temperature,
+)
 from ..._model.model import Model
 from ..._model.record import Head, Step
-from ..._model.svm import Machines, OddsHead, Summand, VotingHead
+from ..._model.steps import CenterBatch, Expansion, Layer, Quantiles, Scale
+from ..._model.svm import DistributionKernel, Machines, OddsHead, Summand, VotingHead
 from .estimators import build
-from .values import Reader
 
 State = dict[str, Any]
 Parts = tuple[tuple[Step, ...], Head | None]

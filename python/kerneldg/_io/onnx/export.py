@@ -14,8 +14,8 @@ from ..._base.checks import check_choice
 from ..._base.text import position_names
 from ..._estimators.front import model_of
 from ..._estimators.pipelines import parts_of
-from ..._model.columns import Table
 from ..._model.model import Model
+from ..._model.steps import Table
 from ..model.contents import refuse_rows, rows_held
 from .graph import Graph
 from .heads import add_head, probabilities

@@ -4,8 +4,17 @@ from functools import partial, reduce, singledispatch
 
 import numpy as np
 
-from ..._model.combinations import LEAST_PROBABILITY, Blend, Chain, Temperature, WeightedSum
-from ..._model.heads import ExemplarHead, LeastSquaresHead, LinearHead, NearestHead
+from ..._model.heads import (
+    LEAST_PROBABILITY,
+    Blend,
+    Chain,
+    ExemplarHead,
+    LeastSquaresHead,
+    LinearHead,
+    NearestHead,
+    Temperature,
+    WeightedSum,
+)
 from ..._model.record import Head
 from ..._model.svm import Machines, OddsHead
 from .graph import Graph

@@ -7,9 +7,18 @@ import numpy as np
 
 from ..._base import Array
 from ..._base.rows import is_sparse
-from ..._model.columns import Arcsinh, Damp, Impute, Quantiles, Scale, SparseQuantiles, Table
-from ..._model.features import Expansion, Layer
 from ..._model.record import Step
+from ..._model.steps import (
+    Arcsinh,
+    Damp,
+    Expansion,
+    Impute,
+    Layer,
+    Quantiles,
+    Scale,
+    SparseQuantiles,
+    Table,
+)
 from .graph import Graph
 from .kernels import dense_rows, kernel_values
 

@@ -4,24 +4,17 @@ The names here belong to the format. A new kind may be added, and so may a field
 which older files then read as. Any other change takes a new version and a migration.
 """
 
-from ..._base.native import Kernel
-from ..._model.adaptation import Adapted, Alignment, SelfTraining, SharePull, Smoothing
-from ..._model.batch import AlignBatch, CenterBatch, ScaleBatch
-from ..._model.columns import Arcsinh, Damp, Impute, Quantiles, Scale, SparseQuantiles, Table
-from ..._model.combinations import Blend, Chain, Temperature, WeightedSum
-from ..._model.distributions import DistributionKernel
-from ..._model.features import Expansion, Layer
-from ..._model.heads import ExemplarHead, LeastSquaresHead, LinearHead, NearestHead
-from ..._model.model import Model
-from ..._model.seen import ColumnSummaries, HeldOut, Neighbors, Seen
-from ..._model.svm import Machines, OddsHead, Summand, VotingHead
+from .._base.native import Kernel
+from .adaptation import Adapted, Alignment, SelfTraining, SharePull, Smoothing
 from .fields import (
     BOOLEAN,
     INTEGER,
     LABELS,
     NUMBER,
+    SPARSE_ROWS,
     TEXT,
     VALUE,
+    AnyRows,
     Many,
     Maybe,
     OneOf,
@@ -29,7 +22,33 @@ from .fields import (
     floats,
     integers,
 )
-from .rows import SPARSE_ROWS, AnyRows
+from .heads import (
+    Blend,
+    Chain,
+    ExemplarHead,
+    LeastSquaresHead,
+    LinearHead,
+    NearestHead,
+    Temperature,
+    WeightedSum,
+)
+from .model import Model
+from .seen import ColumnSummaries, HeldOut, Neighbors, Seen
+from .steps import (
+    AlignBatch,
+    Arcsinh,
+    CenterBatch,
+    Damp,
+    Expansion,
+    Impute,
+    Layer,
+    Quantiles,
+    Scale,
+    ScaleBatch,
+    SparseQuantiles,
+    Table,
+)
+from .svm import DistributionKernel, Machines, OddsHead, Summand, VotingHead
 
 STEP, HEAD = OneOf("step"), OneOf("head")
 ALL = [STEP, HEAD, SPARSE_ROWS]

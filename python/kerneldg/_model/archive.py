@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from ..._base import Array
+from .._base import Array
 
 FORMAT = "kerneldg model"
 # Numbers, booleans, dates and text.

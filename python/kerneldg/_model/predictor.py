@@ -4,14 +4,14 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ._base import Array, native
-from ._base.checks import as_rows
-from ._base.frames import column_names, in_order
-from ._base.rows import dense, is_sparse
-from ._io.model.schema import MODEL
-from ._io.model.values import Writer
-from ._model.columns import Arcsinh
-from ._model.model import Model
+from .._base import Array, native
+from .._base.checks import as_rows
+from .._base.frames import column_names, in_order
+from .._base.rows import dense, is_sparse
+from .fields import Writer
+from .model import Model
+from .schema import MODEL
+from .steps import Arcsinh
 
 
 @runtime_checkable

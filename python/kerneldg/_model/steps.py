@@ -1,10 +1,14 @@
-"""Steps that treat each column on its own."""
+"""Steps: maps from rows to rows, column by column, through a kernel, or for a whole batch."""
 
 import numpy as np
 
 from .._base import Array, Rows, sparse
+from .._base.native import Kernel
 from .._base.rows import dense, precision, row_slices
 from .record import Step, record, through
+
+# Steps that treat each column on its own.
+
 
 # Each of these values has its own copy of its column's knots.
 _LEVELS_AT_ONCE = 2**15
@@ -129,3 +133,96 @@ class Table(Step):
             out[:, start : start + len(names)] = column[:, np.newaxis] == np.arange(len(names))
             start += len(names)
         return out
+
+
+# Steps that turn rows into learned features.
+
+
+@record
+class Expansion(Step):
+    """``k(x, rows) @ weights - offset``. Centring is folded into the last two."""
+
+    kernel: Kernel
+    rows: Rows  # (L, d); no columns for a precomputed kernel
+    weights: Array  # (L, q)
+    offset: Array  # (q,)
+    free_of_rows: bool | None = None  # true if no training row is among `rows`
+
+    def __call__(self, X: Rows, threads: int = 0) -> Array:
+        features = self.kernel.product(X, self.rows, self.weights, threads)
+        features -= self.offset
+        return features
+
+
+@record
+class Layer(Step):
+    """``max(0, x @ weights + bias)``, a network's hidden layer."""
+
+    weights: Array  # (d, q)
+    bias: Array  # (q,)
+
+    def __call__(self, X: Rows, threads: int = 0) -> Array:
+        return np.asarray(np.maximum(X @ self.weights + self.bias, 0))
+
+
+# Steps that take the rows of one call for one domain.
+
+
+def column_moments(block: Array) -> tuple[Array, Array]:
+    """Mean and variance, exact for a constant column and unharmed by a large offset."""
+    shifted = block - block[0]
+    return block[0] + shifted.mean(axis=0), shifted.var(axis=0)
+
+
+@record
+class CenterBatch(Step):
+    """Subtracts the batch's mean."""
+
+    looks_at_batch = True
+
+    def __call__(self, X: Rows, threads: int = 0) -> Array:
+        X = dense(X)
+        return np.asarray(X - X.mean(axis=0))
+
+
+@record
+class ScaleBatch(Step):
+    """Subtracts the batch's mean and divides by its deviation, or by `typical_scale` for none."""
+
+    looks_at_batch = True
+
+    with_scale: bool
+    typical_scale: Array  # (d,)
+
+    def divisor(self, variances: Array) -> Array:
+        return np.where((variances > 0) & self.with_scale, np.sqrt(variances), self.typical_scale)
+
+    def __call__(self, X: Rows, threads: int = 0) -> Array:
+        X = dense(X)
+        mean, variance = column_moments(X)
+        return np.asarray((X - mean) / self.divisor(variance))
+
+
+@record
+class AlignBatch(Step):
+    """Moves the batch to the sources' mean and, with a `variance`, stretches it to that.
+
+    A small batch's own moments are noisy, so it goes only part of the way.
+    """
+
+    looks_at_batch = True
+
+    mean: Array  # (d,)
+    variance: Array | None  # (d,)
+    floor: Array  # (d,), positive; added to both variances
+
+    def __call__(self, X: Rows, threads: int = 0) -> Array:
+        X = dense(X)
+        n, (mean, variance) = len(X), column_moments(X)
+        centered = X - mean
+        if self.variance is not None:
+            centered *= ((self.variance + self.floor) / (variance + self.floor)) ** (
+                n / (2 * n + 20)
+            )
+        centered += (mean + n * self.mean) / (n + 1)
+        return np.asarray(centered)
