@@ -8,9 +8,8 @@ from sklearn.model_selection import GroupKFold
 
 from ._base import Array
 from ._base.rows import members_of, row_slices, rows_differ
-from ._engine.data.cells import UNLABELLED
-from ._engine.data.sampling import ranked_by_content
-from ._engine.data.training import Training
+from ._engine.sampling import ranked_by_content
+from ._engine.training import UNLABELLED, Training
 
 Splits = Iterable[tuple[Array, Array]]
 

@@ -15,7 +15,7 @@ from kerneldg._base.checks import check_finite, warn
 from kerneldg._base.writing import replacing
 from kerneldg._cli import fit
 from kerneldg._cli.main import main
-from kerneldg._engine.data.kernel_spec import require_square_matrices
+from kerneldg._engine.kernels import require_square_matrices
 
 FIT = ["fit", "absent.csv", "--label", "y", "-o", "model"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

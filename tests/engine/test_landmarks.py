@@ -12,7 +12,7 @@ import kerneldg as kdg
 from helpers import assert_same_features, sites
 from kerneldg import MDA
 from kerneldg._compare import baselines
-from kerneldg._engine.data.moments import Moments
+from kerneldg._engine.moments import Moments
 
 X, y, domain = sites(400, 5, separation=0.8)
 NEW = sites(30, 5, seed=1)[0]
@@ -75,7 +75,7 @@ def test_float32_rows_give_nearly_the_float64_model(monkeypatch):
     single = X.astype(np.float32)
     exact = MDA(n_landmarks=200).fit(single.astype(float), y, domain)
     assert_array_equal(MDA(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_)
-    monkeypatch.setattr("kerneldg._engine.data.moments._FLOAT32_FROM_FLOPS", 0)
+    monkeypatch.setattr("kerneldg._engine.moments._FLOAT32_FROM_FLOPS", 0)
     fast = MDA(n_landmarks=200).fit(single, y, domain)
     ours, theirs = fast.fit_state_.moments.second, exact.fit_state_.moments.second
     assert 0 < np.linalg.norm(ours - theirs) < np.finfo(np.float32).eps * np.linalg.norm(theirs)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kerneldg._engine.linalg import lapack
+from kerneldg._engine import lapack
 
 
 @pytest.mark.parametrize("shape", [(30, 7), (30, 40)])

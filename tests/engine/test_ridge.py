@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from kerneldg._base import native
-from kerneldg._engine.data.continuous_target import ResponseMap
-from kerneldg._engine.data.moments import FeatureMap, Moments
-from kerneldg._engine.data.training import Training
-from kerneldg._engine.ridge import landmark_ridge, linear_ridge
-from kerneldg._engine.solvers.nystrom import LandmarkSolver
+from kerneldg._engine.linear import landmark_ridge, linear_ridge
+from kerneldg._engine.moments import FeatureMap, Moments, ResponseMap
+from kerneldg._engine.nystrom import LandmarkSolver
+from kerneldg._engine.training import Training
 
 rng = np.random.default_rng(0)
 X, NEW, WEIGHTS = rng.normal(size=(80, 3)) + 5, rng.normal(size=(9, 3)) + 5, rng.uniform(0.5, 2, 80)

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 
 import kerneldg as kdg
 from kerneldg._base import system as _memory
-from kerneldg._engine.data.cells import Cells
-from kerneldg._engine.linalg import kernel_cholesky, lapack
-from kerneldg._engine.problems import terms
-from kerneldg._engine.problems.space import Term
-from kerneldg._engine.solvers import exact, iterative, nystrom
+from kerneldg._engine import exact, lapack, nystrom, terms
+from kerneldg._engine import lapack as kernel_cholesky
+from kerneldg._engine import operators as iterative
+from kerneldg._engine.terms import Term
+from kerneldg._engine.training import Cells
 
 
 def sites(n, domains=4, classes=3, d=5):

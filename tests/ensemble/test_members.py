@@ -11,9 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._engine import logistic
-from kerneldg._engine.data.names import Names
-from kerneldg._engine.data.training import Training
+from kerneldg._engine import linear as logistic
+from kerneldg._engine.training import Names, Training
 from kerneldg._ensemble.bases import Bases
 from kerneldg._ensemble.members import LINEAR, RBF, Member, fit_members
 from kerneldg._model.record import through

@@ -12,8 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier
 import kerneldg as kdg
 from helpers import assert_same_features, sites
 from kerneldg import MDA, DomainWarning, reference
-from kerneldg._engine.linalg import kernel_cholesky as shifted
-from kerneldg._engine.linalg import lapack
+from kerneldg._engine import lapack
+from kerneldg._engine import lapack as shifted
 
 
 @pytest.mark.parametrize("name", ["balanced", "unbalanced"])

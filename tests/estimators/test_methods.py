@@ -13,8 +13,8 @@ from sklearn.linear_model import LinearRegression
 import kerneldg as kdg
 from helpers import assert_same_features, sites
 from kerneldg import reference
-from kerneldg._engine.data.continuous_target import ResponseMap
-from kerneldg._engine.solvers.exact import ExactSolver
+from kerneldg._engine.exact import ExactSolver
+from kerneldg._engine.moments import ResponseMap
 
 problems = st.fixed_dictionaries(
     {

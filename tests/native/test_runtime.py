@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_info
 from kerneldg import MDA, MDACV, SCA, _core, compare, gram
 from kerneldg._base import native as _native
 from kerneldg._base import system as _memory
-from kerneldg._engine.data.averages import Averages
+from kerneldg._engine.averages import Averages
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 MB = 10**6

@@ -17,7 +17,7 @@ from kerneldg._base import native as _native
 from kerneldg._base import system as _cores
 from kerneldg._base import threads
 from kerneldg._base.threads import blas_threads, run_tasks
-from kerneldg._engine.linalg import lapack
+from kerneldg._engine import lapack
 
 
 def limits(api="blas"):

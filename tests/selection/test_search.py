@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import kerneldg as kdg
 from helpers import sites
 from kerneldg import MDA, MDACV, ProjectionCV
-from kerneldg._engine.linalg import kernel_cholesky as shifted
+from kerneldg._engine import lapack as shifted
 from kerneldg._selection import sweep
 from kerneldg._selection.choice import choose, distance_from
 

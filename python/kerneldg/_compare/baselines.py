@@ -20,8 +20,8 @@ from sklearn.utils.metaestimators import available_if
 from .._base import Array, Rows
 from .._base.checks import as_rows, encode
 from .._base.rows import is_sparse
-from .._engine.data.sampling import covering_sample
-from .._estimators.weights import weights_of
+from .._engine.sampling import covering_sample
+from .._engine.weights import weights_of
 from .._selection.pooling import Judge, methods_read, reads_only_predictions, score_or_reason
 from .ids import fit_with_ids
 

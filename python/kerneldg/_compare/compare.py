@@ -12,7 +12,7 @@ from .._base import Array
 from .._base.checks import check_choice, check_number
 from .._base.native import threads_from
 from .._base.system import progress_bar
-from .._estimators.weights import check_class_weight, check_named_classes
+from .._engine.weights import check_class_weight, check_named_classes
 from .._selection.scorers import RMSE
 from .baselines import BASELINE_ROWS, NEAREST, SVM, PooledNearest, PooledSVM, may_need_probabilities
 from .comparison import Comparison

@@ -11,8 +11,8 @@ from sklearn.utils import _safe_indexing, get_tags
 from .._base import Array
 from .._base.checks import as_ids, as_rows, check_choice, encode
 from .._base.rows import is_sparse
+from .._engine.weights import ALL_ZERO, read_weights
 from .._estimators.validation import continuous_values, encode_classes, require_two_classes
-from .._estimators.weights import ALL_ZERO, read_weights
 from .baselines import NEAREST
 from .ids import unweighted_parts
 

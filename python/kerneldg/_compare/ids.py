@@ -24,7 +24,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base.checks import as_ids, encode
-from .._estimators.weights import weight_keywords
+from .._engine.weights import weight_keywords
 from .._selection.folds import ignores_groups
 from .._selection.scorers import takes_weights
 from .._selection.search import Search

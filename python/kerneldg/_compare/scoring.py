@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base import Array
 from .._base.rows import members_of
-from .._estimators.weights import weights_of
+from .._engine.weights import weights_of
 from .._selection.domain_scorer import per_domain
 from .._selection.pooling import (
     Judge,

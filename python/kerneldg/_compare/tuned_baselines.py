@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 
 from .._base import Array, Rows
 from .._base.rows import dense, is_sparse
-from .._engine.data.sampling import covering_sample
-from .._estimators.weights import weights_of
+from .._engine.sampling import covering_sample
+from .._engine.weights import weights_of
 from .._selection.pooling import Judge, reads_only_predictions, score_or_reason
 from .._selection.scorers import RMSE, metric_of
 from .baselines import best_setting, choices, real_rows, search_folds, training_weights

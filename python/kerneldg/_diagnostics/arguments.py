@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Array, Rows, native
 from .._base.checks import as_generator, as_ids, check_kernel, check_number, encode, is_continuous
 from .._base.rows import dense
-from .._engine.data.kernel_spec import KernelSpec
-from .._engine.data.sampling import even_sample
+from .._engine.kernels import KernelSpec
+from .._engine.sampling import even_sample
 from .._estimators.projection.base import KernelProjection
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._base.result_table import ResultTable
-from .._engine.data.cells import Cells
+from .._engine.training import Cells
 from .arguments import (
     read_classes,
     read_codes,

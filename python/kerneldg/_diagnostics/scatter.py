@@ -13,10 +13,10 @@ from .._base import Array, native
 from .._base.checks import as_rows
 from .._base.result_table import ResultTable
 from .._base.rows import is_sparse
-from .._engine.data.cells import Cells, group_means
-from .._engine.data.kernel_spec import KernelSpec
-from .._engine.problems import terms
-from .._engine.problems.space import Space
+from .._engine import terms
+from .._engine.kernels import KernelSpec
+from .._engine.terms import Space
+from .._engine.training import Cells, group_means
 from .arguments import (
     fitted_projection,
     kernel_notes,

@@ -11,8 +11,8 @@ from scipy.special import gammaln
 from .._base import Array
 from .._base.rows import is_sparse
 from .._base.threads import blas_threads, run_tasks, threads_per_task
-from .._engine.data.training import Training
 from .._engine.temperature import inverse_temperature
+from .._engine.training import Training
 from .._model.adaptation import (
     SMALLEST_BATCH,
     Adapted,

@@ -6,11 +6,10 @@ import numpy as np
 
 from .._base import Array
 from .._base.rows import dense, members_of, rows_differ
-from .._engine.data.cells import group_means
-from .._engine.data.kernel_spec import KernelSpec
-from .._engine.data.moments import FeatureMap, Moments
-from .._engine.data.training import Training
-from .._engine.solvers.nystrom import LandmarkSolver
+from .._engine.kernels import KernelSpec
+from .._engine.moments import FeatureMap, Moments
+from .._engine.nystrom import LandmarkSolver
+from .._engine.training import Training, group_means
 from .._estimators.projection.mda import ALPHA_PER_ROW
 from .._model.heads import Chain, LinearHead
 from .._model.steps import AlignBatch

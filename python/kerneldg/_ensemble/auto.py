@@ -21,14 +21,13 @@ from .._base.checks import DomainWarning, check_choice, warn
 from .._base.result_table import ResultTable
 from .._base.rows import in_memory, rows_differ
 from .._base.threads import blas_threads, run_tasks, threads_per_task
-from .._engine.data.training import Training
-from .._engine.data.weights import ClassWeight
+from .._engine.training import Training
+from .._engine.weights import ClassWeight, check_class_weight
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, check_coverage, seen_by
 from .._estimators.validation import read_seed
-from .._estimators.weights import check_class_weight
 from .._model.model import Model
 from .._model.record import Head, through
 from .._model.steps import Expansion

@@ -12,7 +12,7 @@ from .._base import Array
 from .._base.result_table import ResultTable
 from .._base.rows import dense
 from .._base.threads import blas_threads
-from .._engine.data.training import Training
+from .._engine.training import Training
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel

@@ -10,12 +10,11 @@ import numpy as np
 from .._base import Array, Rows
 from .._base.native import Kernel
 from .._base.rows import in_memory, precision, rows_differ
-from .._engine.data.continuous_target import ResponseMap
-from .._engine.data.kernel_spec import KernelSpec
-from .._engine.data.moments import FeatureMap, Moments
-from .._engine.data.training import Source, Training
-from .._engine.data.weights import ClassWeight, balancing, class_masses, weigh_classes
-from .._engine.solvers.nystrom import LandmarkSolver
+from .._engine.kernels import KernelSpec
+from .._engine.moments import FeatureMap, Moments, ResponseMap
+from .._engine.nystrom import LandmarkSolver
+from .._engine.training import Source, Training
+from .._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
 from .._model.record import Step, through
 from .._model.steps import Scale
 from .._trust.landmarks import (

@@ -9,11 +9,10 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._base import Array, Rows
 from .._base.rows import dense, is_sparse
-from .._engine.data.training import Training
 from .._engine.fit import solve
-from .._engine.logistic import logistic
-from .._engine.ridge import landmark_ridge, linear_ridge
-from .._engine.solvers.nystrom import LandmarkSolver
+from .._engine.linear import landmark_ridge, linear_ridge, logistic
+from .._engine.nystrom import LandmarkSolver
+from .._engine.training import Training
 from .._estimators.projection.mda import MDA
 from .._model.heads import Chain, LeastSquaresHead, LinearHead
 from .._model.record import Step, through

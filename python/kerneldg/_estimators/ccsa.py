@@ -15,7 +15,7 @@ from .._base import Array
 from .._base.checks import check_number
 from .._base.rows import dense
 from .._base.system import require, require_memory
-from .._engine.data.training import Training
+from .._engine.training import Training
 from .._model.heads import LinearHead
 from .._model.model import Model
 from .._model.steps import Layer

@@ -9,11 +9,9 @@ from .._base import Array, Rows, Target
 from .._base.checks import DomainWarning, encode, warn
 from .._base.mistakes import warn_if_row_ids, warn_of_labels
 from .._base.rows import require_different_rows
-from .._engine.data.cells import UNLABELLED
-from .._engine.data.names import Names
-from .._engine.data.training import RowView, Training
-from .._engine.data.weights import ClassWeight
-from .._engine.specification import Specification
+from .._engine.fit import Specification
+from .._engine.training import UNLABELLED, Names, RowView, Training
+from .._engine.weights import ALL_ZERO, ClassWeight, check_named_classes, read_weights
 from .validation import (
     continuous_values,
     encode_classes,
@@ -23,7 +21,6 @@ from .validation import (
     require_two_classes,
     warn_if_confounded,
 )
-from .weights import ALL_ZERO, check_named_classes, read_weights
 
 NO_SOURCE_ROWS = (
     "Every sample_domain is negative, which marks unlabelled target rows. Give the source rows ids "

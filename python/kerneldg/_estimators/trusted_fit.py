@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 
 from .._base.native import threads_from
+from .._engine.weights import weight_keywords
 from .._model.model import Model
 from .._trust.calibration import temper
 from .._trust.holding_out import Trial
@@ -16,7 +17,6 @@ from .._trust.novelty import observe
 from .fit_input import Reading
 from .pipelines import parts_of
 from .validation import read_seed
-from .weights import weight_keywords
 
 
 def fit_with_trust(estimator: Any, X: Any, y: Any, groups: Any, sample_weight: Any = None) -> None:

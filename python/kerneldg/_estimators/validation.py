@@ -21,7 +21,7 @@ from .._base.checks import (
 )
 from .._base.frames import are_positions, as_pandas, column_names
 from .._base.text import listed
-from .._engine.data.cells import UNLABELLED
+from .._engine.training import UNLABELLED
 
 
 def _not_numbers(X: Any, error: ValueError) -> ValueError:

@@ -8,7 +8,7 @@ import numpy as np
 from .._base import Array, Rows
 from .._base.checks import as_rows
 from .._diagnostics.arguments import read_classes, read_codes
-from .._engine.data.cells import Cells
+from .._engine.training import Cells
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from .._base import Array
 from .._base.arrays import gram, median_bandwidth
-from .._engine.problems.problem import count_components
+from .._engine.problem import count_components
 from .._estimators.ccsa import CCSA
 from .._estimators.projection.cidg import CIDG
 from .._estimators.projection.dica import DICA

@@ -10,8 +10,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base import Array
 from .._base.checks import DomainWarning, as_ids, encode, warn
+from .._engine.weights import read_weights
 from .._estimators.validation import read_ids
-from .._estimators.weights import read_weights
 from .pooling import Judge, reads_only_predictions
 from .scorers import check_scorer, class_scorer, value_scorer
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from .._base.checks import DomainWarning, check_number, warn
-from .._engine.data.training import Training
+from .._engine.training import Training
 from .._estimators.fit_input import FitInput
 from .._folds import Fold, Splits, domain_splits, folds_of, row_splits
 

@@ -13,7 +13,7 @@ from .._base import Array, native
 from .._base.checks import warn
 from .._base.system import progress_bar
 from .._base.threads import run_tasks, threads_per_task
-from .._engine.data.training import Training
+from .._engine.training import Training
 from .._estimators.projection.base import KernelProjection
 from .._estimators.validation import read_seed
 from .._folds import Fold

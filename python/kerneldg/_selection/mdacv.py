@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import check_choice, check_number
-from .._engine.data.weights import weigh_classes
+from .._engine.weights import weigh_classes
 from .._estimators.fit_input import FitInput
 from .._estimators.projection.mda import ALPHA_PER_ROW, GAMMA_PER_ALPHA, MDA
 from .search import Search

@@ -16,7 +16,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from .._base import Array
-from .._estimators.weights import weight_keywords, weights_of
+from .._engine.weights import weight_keywords, weights_of
 from .predictions import METHODS, Predictions, ask, copy_of, joined
 
 

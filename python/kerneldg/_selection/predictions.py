@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import Array
 from .._base.rows import same_rows
-from .._estimators.weights import weights_of
+from .._engine.weights import weights_of
 
 # What each method with a column per class answers for a class that the model never saw.
 UNSEEN = {"predict_proba": 0.0, "predict_log_proba": -np.inf, "decision_function": -1e300}

@@ -9,9 +9,8 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import Array
 from .._base.checks import DomainWarning, warn
-from .._engine.data.weights import ClassWeight, weigh_classes
+from .._engine.weights import ClassWeight, weigh_classes, weight_keywords, weights_of
 from .._estimators.fit_input import FitInput
-from .._estimators.weights import weight_keywords, weights_of
 from .._folds import Fold
 from .._model.heads import LinearHead
 from .._model.record import Head

@@ -16,13 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from .._base.checks import check_choice
-from .._engine.data.cells import Cells
-from .._engine.data.weights import weigh_classes
-from .._engine.problems.method import value_of
+from .._engine.problem import value_of
+from .._engine.training import Cells
+from .._engine.weights import weigh_classes, weight_keywords
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import FitInput, Reading
 from .._estimators.projection.base import KernelProjection
-from .._estimators.weights import weight_keywords
 from .._model.model import Model
 from .._trust.fitting import fit_as_specified
 from .choice import choose, distance_from

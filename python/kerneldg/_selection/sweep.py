@@ -15,10 +15,9 @@ import numpy as np
 
 from .._base import Array
 from .._base.threads import blas_threads
-from .._engine.data.training import Training
-from .._engine.fit import Solver, finish, make_head
-from .._engine.problems.problem import Solution, count_components
-from .._engine.specification import Specification
+from .._engine.fit import Solver, Specification, finish, make_head
+from .._engine.problem import Solution, count_components
+from .._engine.training import Training
 from .._estimators.projection.base import KernelProjection
 from .._folds import Fold
 from .._model.steps import Expansion

@@ -1,8 +1,8 @@
 """Calibrating a fitted classifier, without a change to any of its labels."""
 
 from .._base import Array
-from .._engine.data.weights import ClassWeight, weigh_classes
 from .._engine.temperature import inverse_temperature
+from .._engine.weights import ClassWeight, weigh_classes
 from .._model.record import softmax
 from .._model.seen import HeldOut
 from .holding_out import Trial

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base import Array, Rows
 from .._base.rows import column_blocks, in_memory, is_sparse
-from .._engine.data.cells import group_means
+from .._engine.training import group_means
 
 # A sparse block has about this many means of groups (4 MB).
 _MEANS_AT_ONCE = 2**19

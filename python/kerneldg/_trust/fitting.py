@@ -6,9 +6,9 @@ from dataclasses import replace
 from .._base import Array
 from .._base.threads import blas_threads
 from .._engine import fit as engine
-from .._engine.data.training import Training
-from .._engine.data.weights import weigh_classes
-from .._engine.specification import Specification
+from .._engine.fit import Specification
+from .._engine.training import Training
+from .._engine.weights import weigh_classes
 from .._model.heads import Temperature
 from .._model.seen import Seen
 from .calibration import temper

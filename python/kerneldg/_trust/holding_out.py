@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import Array
 from .._base.checks import DomainWarning, warn
-from .._engine.data.training import Training
+from .._engine.training import Training
 from .._folds import Fold, domain_splits, folds_of, row_splits
 from .._model.model import Model
 from .._model.seen import HeldOut

@@ -16,27 +16,26 @@ from .._base.native import Kernel
 from .._base.rows import in_memory, stack
 from .._base.system import progress_bar
 from .._base.threads import blas_threads
-from .._engine.data.averages import Averages
-from .._engine.data.cells import UNLABELLED
-from .._engine.data.continuous_target import ResponseMap
-from .._engine.data.kernel_spec import KernelSpec
-from .._engine.data.moments import (
+from .._engine.averages import Averages
+from .._engine.fit import Specification
+from .._engine.kernels import KernelSpec
+from .._engine.lapack import solve_positive
+from .._engine.linear import landmark_ridge
+from .._engine.moments import (
     FeatureMap,
     Moments,
+    ResponseMap,
     Stream,
     is_long_pass,
     most_landmarks,
     require_room_for_landmarks,
 )
-from .._engine.data.sampling import Sample, row_hashes
-from .._engine.data.training import Source, Training
-from .._engine.data.weights import ClassWeight, balancing, class_masses, weigh_classes
-from .._engine.linalg.lapack import solve_positive
-from .._engine.ridge import landmark_ridge
-from .._engine.solvers.iterative import SUITS_FLOAT32
-from .._engine.solvers.nystrom import LandmarkSolver
-from .._engine.specification import Specification
+from .._engine.nystrom import LandmarkSolver
+from .._engine.operators import SUITS_FLOAT32
+from .._engine.sampling import Sample, row_hashes
 from .._engine.temperature import inverse_temperature
+from .._engine.training import UNLABELLED, Source, Training
+from .._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
 from .._model.record import softmax
 from .._model.seen import GROUP_ROWS
 from .holding_out import Trial

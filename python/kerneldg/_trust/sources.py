@@ -7,9 +7,8 @@ import numpy as np
 
 from .._base import Array, Rows, sparse
 from .._base.rows import dense, is_sparse, ranked_means
-from .._engine.data.cells import UNLABELLED, Cells
-from .._engine.data.sampling import even_sample
-from .._engine.data.training import Training
+from .._engine.sampling import even_sample
+from .._engine.training import UNLABELLED, Cells, Training
 from .._model.seen import GROUP_ROWS, ColumnSummaries
 from .columns import Columns, columns_of
 

@@ -9,8 +9,8 @@ from scipy.spatial.distance import pdist
 
 from .._base import Array
 from .._base.arrays import scatter_matrices
-from .._engine.data.cells import Cells
-from .._engine.problems.method import value_of
+from .._engine.problem import value_of
+from .._engine.training import Cells
 from .errors import (
     eigenspaces,
     eigenvalue_error,

@@ -12,15 +12,15 @@ from sklearn.preprocessing import StandardScaler
 from ..._base import Array
 from ..._base.checks import check_choice, check_number
 from ..._base.text import listed
-from ..._engine.data.sampling import covering_sample
-from ..._engine.data.training import Training
+from ..._engine.sampling import covering_sample
+from ..._engine.training import Training
+from ..._engine.weights import check_class_weight
 from ..._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from ..._estimators.fit_input import Reading
 from ..._estimators.front import HoldsModel, model_of
 from ..._estimators.parameters import with_parameters
 from ..._estimators.trust import GivesSets
 from ..._estimators.validation import read_seed
-from ..._estimators.weights import check_class_weight
 from ..._model.model import Model
 from ..._model.record import Head
 from ..._model.seen import HeldOut

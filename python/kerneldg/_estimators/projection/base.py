@@ -14,12 +14,13 @@ from ..._base.checks import as_rows, check_choice, check_kernel, check_number, w
 from ..._base.rows import dense, in_memory, is_sparse
 from ..._base.threads import blas_threads
 from ..._engine import fit as engine
-from ..._engine.data.kernel_spec import KernelSpec
-from ..._engine.data.moments import Stream
-from ..._engine.data.training import Training
-from ..._engine.problems.method import Method
-from ..._engine.solvers.nystrom import LandmarkSolver
-from ..._engine.specification import Specification
+from ..._engine.fit import Specification
+from ..._engine.kernels import KernelSpec
+from ..._engine.moments import Stream
+from ..._engine.nystrom import LandmarkSolver
+from ..._engine.problem import Method
+from ..._engine.training import Training
+from ..._engine.weights import check_named_classes
 from ..._model.model import Model
 from ..._model.steps import CenterBatch, Expansion
 from ..._trust.fitting import calibrated, fit_as_specified
@@ -28,7 +29,6 @@ from ..fit_input import Reading
 from ..front import HoldsModel
 from ..parameters import with_parameters
 from ..validation import read_rows, read_seed, require_two_classes, warn_if_confounded
-from ..weights import check_named_classes
 from . import distributed
 from .streaming import extend
 

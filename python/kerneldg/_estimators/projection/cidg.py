@@ -1,8 +1,8 @@
 """Conditional invariant domain generalization (Li et al., 2018)."""
 
 from ..._base.checks import check_number
-from ..._engine.problems import terms
-from ..._engine.problems.method import ROWS, Method, given_or
+from ..._engine import terms
+from ..._engine.problem import ROWS, Method, given_or
 from ..parameters import with_parameters
 from .supervised import SupervisedProjection
 

@@ -2,9 +2,9 @@
 
 from ..._base import Target
 from ..._base.checks import check_choice, check_number
-from ..._engine.problems import terms
-from ..._engine.problems.method import ROWS, Method
-from ..._engine.problems.smoother import skewed_scatter, smoothed_scatter
+from ..._engine import terms
+from ..._engine.problem import ROWS, Method
+from ..._engine.smoother import skewed_scatter, smoothed_scatter
 from ..parameters import with_parameters
 from .base import KernelProjection
 from .supervised import SupervisedProjection

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._base.checks import ShiftWarning, as_rows
 from ..._base.system import require
-from ..._engine.data.training import Total, Training
+from ..._engine.training import Total, Training
 from ..fit_input import Reading
 from .dask_blocks import is_dask, is_frame, is_shuffled, paired_blocks, whole_rows
 

@@ -1,8 +1,8 @@
 """Kernel Fisher discriminant analysis (Mika et al., 1999)."""
 
 from ..._base.checks import check_number
-from ..._engine.problems import terms
-from ..._engine.problems.method import Method
+from ..._engine import terms
+from ..._engine.problem import Method
 from ..parameters import with_parameters
 from .supervised import SupervisedProjection
 

@@ -1,8 +1,8 @@
 """Multidomain Discriminant Analysis (Hu, Zhang, Chen and Chan, UAI 2019)."""
 
 from ..._base.checks import check_choice, check_number
-from ..._engine.problems import terms
-from ..._engine.problems.method import ROWS, Method, given_or
+from ..._engine import terms
+from ..._engine.problem import ROWS, Method, given_or
 from ..parameters import with_parameters
 from .supervised import SupervisedProjection
 

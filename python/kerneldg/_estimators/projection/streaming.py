@@ -9,10 +9,10 @@ from sklearn.base import clone
 
 from ..._base import Array
 from ..._base.checks import warn
-from ..._engine.data.moments import FeatureMap, Stream
-from ..._engine.data.training import Source, Total, Training
-from ..._engine.data.weights import weigh_classes
-from ..._engine.specification import Specification
+from ..._engine.fit import Specification
+from ..._engine.moments import FeatureMap, Stream
+from ..._engine.training import Source, Total, Training
+from ..._engine.weights import weigh_classes
 from ..._trust.landmarks import LandmarkFit
 from ..fit_input import Reading
 from ..validation import read_ids

@@ -9,11 +9,11 @@ from sklearn.utils.metaestimators import available_if
 
 from ..._base import Array, Target
 from ..._base.checks import check_choice
-from ..._engine.specification import Specification
+from ..._engine.fit import Specification
+from ..._engine.weights import check_class_weight
 from ..._model.model import Model
 from ..parameters import with_parameters
 from ..trust import GivesSets
-from ..weights import check_class_weight
 from . import distributed
 from .base import KernelProjection
 

@@ -15,8 +15,8 @@ from ..._base import Array, native
 from ..._base.checks import check_choice, check_number
 from ..._base.rows import dense
 from ..._base.system import require_memory
-from ..._engine.data.kernel_spec import KernelSpec
-from ..._engine.data.training import Training
+from ..._engine.kernels import KernelSpec
+from ..._engine.training import Training
 from ..._model.model import Model
 from ..._model.svm import SAME_DISTRIBUTION, DistributionKernel, Summand, VotingHead
 from ..conventions import UsesDomains, all_or_nothing

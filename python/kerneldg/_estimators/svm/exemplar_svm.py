@@ -15,7 +15,7 @@ from ..._base.checks import check_number, warn
 from ..._base.rows import dense
 from ..._base.system import require_memory
 from ..._base.threads import blas_threads, interruptibly
-from ..._engine.linalg import lapack
+from ..._engine import lapack
 from ..._model.heads import ExemplarHead
 from ..._model.model import Model
 from ..conventions import UsesDomains, all_or_nothing

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._base import Array
 from ..._base.checks import check_kernel, check_number
-from ..._engine.data.kernel_spec import KernelSpec
-from ..._engine.data.training import Training
+from ..._engine.kernels import KernelSpec
+from ..._engine.training import Training
 from ..._model.svm import Summand
 from .distribution_kernel import DistributionClassifier, multiply_by_domains
 from .libsvm import Duals, solve_svm

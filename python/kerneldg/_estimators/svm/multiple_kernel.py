@@ -17,8 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._base import Array
 from ..._base.checks import check_kernel, check_number, warn
-from ..._engine.data.kernel_spec import KernelSpec
-from ..._engine.data.training import Training
+from ..._engine.kernels import KernelSpec
+from ..._engine.training import Training
 from ..._model.svm import Summand, class_blocks
 from .distribution_kernel import DistributionClassifier, averaging, multiply_by_domains
 from .libsvm import Duals, solve_svm

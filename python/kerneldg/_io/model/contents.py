@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from ..._base import Array
 from ..._base.rows import dense, is_sparse
 from ..._compare.deployed.svm import PooledSVMClassifier
-from ..._engine.data.training import Training
+from ..._engine.training import Training
 from ..._estimators.front import model_of
 from ..._estimators.pipelines import parts_of, steps_of
 from ..._estimators.preprocessing.table_encoder import TableEncoder

@@ -1,11 +1,8 @@
 """The schema of what `partial_fit` goes on from."""
 
-from ..._engine.data.cells import Cells
-from ..._engine.data.continuous_target import ResponseMap
-from ..._engine.data.kernel_spec import KernelSpec
-from ..._engine.data.moments import FeatureMap, Moments, Stream
-from ..._engine.data.names import Names
-from ..._engine.data.training import Training
+from ..._engine.kernels import KernelSpec
+from ..._engine.moments import FeatureMap, Moments, ResponseMap, Stream
+from ..._engine.training import Cells, Names, Training
 from ..._model.fields import (
     BOOLEAN,
     INTEGER,

@@ -10,12 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from ..._base import Array, Rows
-from ..._base.rows import dense, in_memory, is_sparse, precision, row_slices, values_per_row
-from ..._base.threads import blas_threads
-from .cells import UNLABELLED, Cells
-from .names import Names
-from .training import Source, Training
+from .._base import Array, Rows
+from .._base.rows import dense, in_memory, is_sparse, precision, row_slices, values_per_row
+from .._base.threads import blas_threads
+from .training import UNLABELLED, Cells, Names, Source, Training
 
 # A sample is copied, so wide rows make a smaller one, down to this many.
 _MOST_VALUES, _FEWEST_ROWS = 2**25, 2000

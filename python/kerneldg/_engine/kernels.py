@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._base import Array, Rows, native
-from ..._base.checks import check_symmetric
-from ..._base.rows import dense, in_memory, values_per_row
-from ..._base.system import require_memory
-from ..linalg.kernel_cholesky import solve_directly
+from .._base import Array, Rows, native
+from .._base.checks import check_symmetric
+from .._base.rows import dense, in_memory, values_per_row
+from .._base.system import require_memory
+from .lapack import solve_directly
 
 
 @dataclass(frozen=True)

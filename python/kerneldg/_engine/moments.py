@@ -10,15 +10,140 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._base import Array, Rows, native, system
-from ..._base.rows import in_memory, row_slices, same_rows
-from ..._base.system import require_memory
-from .cells import Cells, group_sums
-from .continuous_target import ResponseMap
-from .deflation import Deflation
-from .kernel_spec import KernelSpec
-from .names import Names
-from .training import Training
+from .._base import Array, Rows, native, system
+from .._base.native import Kernel
+from .._base.rows import in_memory, row_slices, same_rows
+from .._base.system import require_memory
+from .._base.threads import blas_threads
+from .kernels import KernelSpec
+from .training import Cells, Names, Training, group_sums
+
+# Continuous targets, as a few columns whose inner products are their Gaussian kernel.
+
+
+# A Gaussian kernel is the integral of the product of two Gaussian bumps. On a grid this fine, out
+# to this distance, both in bandwidths, the trapezoid rule gives that integral to 1e-13.
+_SPACING = 0.4
+_REACH = 4.0
+
+# Heavy tails could call for any number of bumps. Past this many the bandwidth is widened.
+_MOST_BUMPS = 512
+# The median distance comes from this many order statistics.
+MOST_VALUES = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseMap:
+    """Maps y to J, with ``J J' = exp(-(y - y')^2 / (2 bandwidth^2))``, and y as a last column."""
+
+    middle: float
+    bandwidth: float
+    centers: Array  # in bandwidths from the middle
+
+    @staticmethod
+    def of(y: Array) -> "ResponseMap":
+        """The bandwidth is the median non-zero distance between values."""
+        ranks = np.linspace(0, len(y) - 1, min(len(y), MOST_VALUES)).round().astype(np.intp)
+        sample = np.sort(y)[ranks, np.newaxis]
+        middle = float(np.median(sample))
+        bandwidth = native.median_bandwidth(sample, "laplacian") if np.ptp(sample) else 1.0
+        around = np.arange(-round(_REACH / _SPACING) - 1, round(_REACH / _SPACING) + 2)
+        while True:
+            nearest = np.unique(np.round((y - middle) / (_SPACING * bandwidth)))
+            steps = np.unique(nearest[:, np.newaxis] + around)
+            if len(steps) <= _MOST_BUMPS:
+                return ResponseMap(middle, bandwidth, _SPACING * steps)
+            bandwidth *= 2
+
+    @staticmethod
+    def plain(y: Array) -> "ResponseMap":
+        """With no bumps, for least squares."""
+        return ResponseMap(float(y.mean()), 1.0, np.empty(0))
+
+    def __call__(self, y: Array) -> Array:
+        shifted = np.asarray(y, np.float64)[:, np.newaxis] - self.middle
+        bumps = np.exp(-np.minimum((shifted / self.bandwidth - self.centers) ** 2, 60))
+        return np.hstack([bumps * math.sqrt(_SPACING * math.sqrt(2 / math.pi)), shifted])
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """Products of the targets' p centred columns T with a space, whose directions are Y."""
+
+    gram: Array  # (p, p), T'T
+    on_features: Array  # (p, r), T'KY
+    on_weights: Array  # (p, r), T'Y
+    mean: float = 0.0  # of a continuous y
+
+
+# Keeping float32 moments accurate.
+#
+# Kernel features are so alike that their weak directions lie far below the rounding of a float32
+# sum. So a few pivot features are summed as they are, and each of the others less what the pivots
+# predict of it. Those residuals are small, and so is their rounding. The change is undone in
+# float64.
+
+
+# With 1,000 landmarks, each pivot adds 0.2% to the pass.
+_PIVOTS = 32
+# Features that the pivots already predict this well, relative to the first, make poor pivots.
+_LEAST_VARIANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Deflation:
+    """Landmarks in the order that is summed, pivots first, and what to subtract."""
+
+    order: Array  # (L,)
+    mix: Array  # (L, P), zero for the pivots themselves
+
+    @staticmethod
+    def none(count: int) -> "Deflation":
+        return Deflation(np.arange(count), np.empty((count, 0)))
+
+    @staticmethod
+    def of(kernel: Kernel, rows: Rows, shift: Array) -> "Deflation":
+        """Greedy pivots, with the landmarks themselves as the sample of rows."""
+        sample = kernel.matrix(rows, threads=1) - shift
+        left = np.einsum("ij,ij->j", sample, sample)  # each feature's unexplained variance
+        least, basis = _LEAST_VARIANCE * left.max(), np.empty((0, len(shift)))
+        pivots: list[int] = []
+        with blas_threads(1):
+            while len(pivots) < _PIVOTS and left.max() > least:
+                pivots.append(int(left.argmax()))
+                direction = sample[:, pivots[-1]] - (basis @ sample[:, pivots[-1]]) @ basis
+                basis = np.vstack([basis, direction / np.linalg.norm(direction)])
+                left -= (basis[-1] @ sample) ** 2
+            order = np.concatenate([pivots, np.setdiff1d(np.arange(len(shift)), pivots)]).astype(
+                int
+            )
+            loadings = (basis @ sample)[:, order]
+            mix = np.linalg.solve(loadings[:, : len(pivots)], loadings).T
+        mix[: len(pivots)] = 0
+        return Deflation(order, mix.astype(np.float32).astype(np.float64))
+
+    def shift(self, shift: Array) -> Array:
+        """The shift of the deflated features that matches `shift` of the plain ones."""
+        ordered = shift[self.order]
+        return np.asarray(ordered - self.mix @ ordered[: self.mix.shape[1]])
+
+    def restore(self, values: Array) -> Array:
+        """Turn rows of deflated features, and any extra columns, into the plain ones."""
+        count, pivots = self.mix.shape
+        plain = values.copy()
+        plain[:, self.order] = values[:, :count] + values[:, :pivots] @ self.mix.T
+        return plain
+
+    def rounding(self, second: Array, n_rows: int) -> float:
+        """The size of float32's rounding in the weak directions of a deflated second moment.
+
+        Each slab of rows errs on its own, and so does each entry.
+        """
+        count, pivots = self.mix.shape
+        residual = float(second.diagonal()[pivots:count].sum())
+        slabs = max(1, n_rows / 1024)
+        return float(np.finfo(np.float32).eps) * residual / math.sqrt(min(count, 100) * slabs)
+
 
 # The moments, the landmarks' kernel, their eigenvectors and LAPACK's work space.
 _MATRICES_IN_A_FIT = 12

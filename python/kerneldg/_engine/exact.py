@@ -1,34 +1,41 @@
-"""The exact solver: every training row is a basis row.
-
-It finds the smallest space that holds a problem's solutions. A numerator of low rank needs one
-linear system, which is solved directly or by iteration. One of full rank needs a Krylov space. What
-neither suits gets the whole range of K.
-"""
+"""The exact solvers, for which every training row is a basis row."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
-from ..._base import Array
-from ..._base import system as _memory
-from ..._base.rows import in_memory, values_per_row
-from ..._base.threads import blas_threads, interruptibly
-from ..data.cells import Cells
-from ..data.kernel_spec import KernelSpec, require_square_matrices, training_kernel
-from ..data.training import Training
-from ..linalg import kernel_cholesky, lapack
-from ..linalg.conjugate_residuals import System
-from ..linalg.krylov import Krylov
-from ..problems.discriminant import Discriminant
-from ..problems.problem import Problem, Solution, solve_in
-from ..problems.space import Space
-from . import iterative
-from .direct import StoredKernel
-from .iterative import TiledKernel
-from .row_basis import RowBasis
+from .._base import Array, native
+from .._base import system as _memory
+from .._base.rows import in_memory, values_per_row
+from .._base.threads import blas_threads, interruptibly
+from . import lapack, operators, terms
+from . import lapack as kernel_cholesky
+from .kernels import KernelSpec, require_square_matrices, training_kernel
+from .krylov import Krylov, System
+from .lapack import generalized_eigh
+from .operators import RowBasis, StoredKernel, TiledKernel
+from .problem import (
+    Discriminant,
+    Problem,
+    Skewed,
+    Solution,
+    count_components,
+    scale_and_orient,
+    solve_in,
+)
+from .terms import Space, Term
+from .training import Cells, Training, group_means
+
+# The exact solver: every training row is a basis row.
+#
+# It finds the smallest space that holds a problem's solutions. A numerator of low rank needs one
+# linear system, which is solved directly or by iteration. One of full rank needs a Krylov space.
+# What neither suits gets the whole range of K.
+
 
 # Relative to the trace of K: a smaller shift drowns in the rounding of K itself.
 SMALLEST_SHIFT = 1e-12
@@ -83,13 +90,13 @@ class ExactSolver:
         self._may_store = way == "direct" or (
             way == "auto" and _memory.has_room(8 * n * (n + 2 * d))
         )
-        suits = n >= _ITERATE_FROM_ROWS and spec.name in iterative.SUITS_FLOAT32
+        suits = n >= _ITERATE_FROM_ROWS and spec.name in operators.SUITS_FLOAT32
         self._tiled: TiledKernel | None = None
         if spec.name == "precomputed" or (self._may_store and not (way == "auto" and suits)):
             self.kernel, self.rows, raw = training_kernel(spec, training.X, threads)
             self._stored = StoredKernel(raw, self._basis, threads)
         else:
-            iterative.require_room_to_iterate(n, d, self.cells.n_classes)
+            operators.require_room_to_iterate(n, d, self.cells.n_classes)
             self.rows = in_memory(training.X, copy=True)
             self.kernel = spec.settle(self.rows, threads)
             self._tiled = TiledKernel(self.kernel, self.rows, self._basis, threads, progress)
@@ -166,13 +173,13 @@ class ExactSolver:
             return None
         budget, (n, d), width = math.inf, self.rows.shape, system.right.shape[1]
         if self._may_store:
-            step = iterative.work_of_a_step(n, d, width, stored=self._tiled.is_stored)
+            step = operators.work_of_a_step(n, d, width, stored=self._tiled.is_stored)
             # A float32 factor, and the products and passes in float64 that go with it.
             budget = n * n * (n / 4 + 100 + 8 * max(width, min(len(self.cells), _FEW_CELLS))) / step
-            if budget < iterative.USUAL_STEPS:
+            if budget < operators.USUAL_STEPS:
                 return None
         else:
-            iterative.require_room_to_iterate(n, values_per_row(self.rows), width)
+            operators.require_room_to_iterate(n, values_per_row(self.rows), width)
         of_sums = narrow.beyond_identity if narrow else np.zeros_like
         solved = self._tiled.solve(system, of_sums, budget)
         if solved is None:  # nor will it do better on another system
@@ -271,3 +278,60 @@ def _without_null_space(Y: Array, KY: Array, rounding: float) -> tuple[Array, Ar
     Y, KY = Y @ kept, KY @ kept
     values, vectors = lapack.eigh(Y.T @ KY)
     return Y, KY, (vectors * np.maximum(values, rounding)) @ vectors.T
+
+
+# Algorithm 1 of Hu et al. (2019) to the letter, on dense n x n matrices.
+
+
+_TERMS = (
+    terms.DOMAIN_DISCREPANCY,
+    terms.CLASS_DISCREPANCY,
+    terms.MULTIDOMAIN_BETWEEN,
+    terms.MULTIDOMAIN_WITHIN,
+)
+
+
+class PaperSolver:
+    """Takes G, F, P and Q from the raw K, then centres K and adds ``eps I`` to it."""
+
+    def __init__(self, spec: KernelSpec, training: Training, threads: int, eps: float) -> None:
+        require_square_matrices(9 if training.weights is None else 12, len(training.labels))
+        self.kernel, self.rows, K = training_kernel(
+            replace(spec, centered=False), training.X, threads
+        )
+        self._basis = basis = RowBasis(training)
+        self.cells = basis.cells
+        if training.weights is None:
+            G, F, P, Q = native.scatter_matrices(K, training.labels, training.domains, threads)
+            Q *= len(K)
+        else:  # the core's dense matrices take no weights, but they are the terms on all of K
+            raw = basis.roots * K * basis.roots.T
+            whole = basis.space(np.eye(len(K)), raw, raw, np.zeros(len(K)))
+            G, F, P, Q = map(whole.scatter, _TERMS)
+        self._matrices = dict(zip(_TERMS, (G, F, P, Q), strict=True))
+        # With only eps beneath them, directions beyond the numerator's rank can look like signal.
+        means = group_means(K, basis.cell_of_row, len(self.cells), training.masses)
+        u = terms.representations(self.cells).forward(means)
+        noise = 1e-14 * float(np.linalg.norm(u))
+        self._rank = max(1, int(np.linalg.matrix_rank(u[1:] - u[0], tol=noise)))
+        self._K, self._eps = K, eps
+        self._raw_means = basis.center(K, threads)
+
+    def _add(self, total: Array, weights: Mapping[Term, float]) -> Array:
+        for term, weight in weights.items():
+            total += weight * self._matrices[term]
+        return total
+
+    def solve(self, problem: Problem, n_components: float | None) -> Solution:
+        assert not isinstance(problem.numerator, Skewed)
+        numerator = self._add(np.zeros_like(self._K), problem.numerator)
+        denominator = self._add(problem.norm * self._K, problem.denominator)
+        np.fill_diagonal(denominator, denominator.diagonal() + self._eps)
+        eigenvalues, B = generalized_eigh(numerator, denominator, self._rank)
+        q = count_components(eigenvalues, n_components)
+        eigenvalues, B = np.maximum(eigenvalues[:q], 0), B[:, :q]
+
+        weights, Z = self._basis.centered(B), self._K @ B  # as centring a new row's kernel does
+        space = self._basis.space(weights, Z, B.T @ Z, self._raw_means)
+        vectors = scale_and_orient(np.eye(q), eigenvalues, space.at_basis, problem.whiten)
+        return Solution(space, vectors, eigenvalues, self._basis.roots * B @ vectors)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..._base import Array, Rows, native
-from ..._base.rows import dense, in_memory, is_sparse, row_slices, stack
-from ..._model.seen import GROUP_ROWS
-from .cells import group_sums
+from .._base import Array, Rows, native
+from .._base.rows import dense, in_memory, is_sparse, row_slices, stack
+from .._model.seen import GROUP_ROWS
 from .sampling import Sample, ranked_by_content
+from .training import group_sums
 
 # A group's variance counts for at most this multiple of the groups' geometric mean, so that one
 # wild value does not scatter every copy.

@@ -11,15 +11,13 @@ from functools import cached_property, partial
 import numpy as np
 import scipy.linalg
 
-from ..._base import Array
-from ..._base.threads import blas_threads
-from ..data.continuous_target import Response
-from ..data.moments import FeatureMap, Moments
-from ..linalg import lapack
-from ..problems.discriminant import Discriminant
-from ..problems.problem import Problem, Solution, solve_in
-from ..problems.space import Space
+from .._base import Array
+from .._base.threads import blas_threads
+from . import lapack
 from .exact import SMALLEST_SHIFT
+from .moments import FeatureMap, Moments, Response
+from .problem import Discriminant, Problem, Solution, solve_in
+from .terms import Space
 
 _EPS = float(np.finfo(np.float64).eps)
 

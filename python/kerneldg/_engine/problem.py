@@ -1,19 +1,22 @@
-"""A method's eigenproblem, and its solution within a space."""
+"""A method as weights on scatter terms, its eigenproblem, and the solution within a space."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 
 import numpy as np
 import scipy.linalg
 
-from ..._base import Array
-from ..._base.threads import blas_threads, interruptibly
-from ..data.cells import Cells
-from ..linalg.lapack import LONG_WORK, generalized_eigh, solve_positive
-from .space import Space, Term
+from .._base import Array
+from .._base.threads import blas_threads, interruptibly
+from .lapack import LONG_WORK, generalized_eigh, solve_positive
+from .terms import Contrasts, Space, Term
+from .training import Cells
+
+# A method's eigenproblem, and its solution within a space.
+
 
 # Eigenvalues below this share of the largest are rounding noise, which Gamma^-1/2 would amplify.
 _NOISE = 1e-10
@@ -155,3 +158,120 @@ def solve_in(space: Space, problem: Problem, n_components: float | None) -> Solu
         eigenvalues = np.maximum(eigenvalues[:q], 0)
         vectors = scale_and_orient(vectors[:, :q], eigenvalues, space.at_basis, problem.whiten)
     return Solution(space, vectors, eigenvalues)
+
+
+# A projection method: weights on scatter terms, which may grow with the data.
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A number times powers of how many rows and domains there are, as in ``alpha / ROWS``."""
+
+    factor: float
+    rows: int = 0
+    domains: int = 0
+
+    def __rmul__(self, number: float) -> "Scaled":
+        return Scaled(number * self.factor, self.rows, self.domains)
+
+    def __truediv__(self, other: "Scaled") -> "Scaled":
+        rows, domains = self.rows - other.rows, self.domains - other.domains
+        return Scaled(self.factor / other.factor, rows, domains)
+
+    def __rtruediv__(self, number: float) -> "Scaled":
+        return Scaled(number) / self
+
+
+ROWS = Scaled(1.0, rows=1)  # with weights, their sum
+DOMAINS = Scaled(1.0, domains=1)
+
+Weight = float | Scaled
+
+
+def given_or(value: float | str, automatic: Weight) -> Weight:
+    """A parameter's value, or what its "auto" stands for."""
+    return automatic if isinstance(value, str) else float(value)
+
+
+def value_of(weight: Weight, cells: Cells) -> float:
+    if not isinstance(weight, Scaled):
+        return float(weight)
+    return float(weight.factor * cells.total_mass**weight.rows * cells.n_domains**weight.domains)
+
+
+@dataclass(frozen=True)
+class Method:
+    """``numerator B = (denominator + norm K + ridge I) B Gamma``, before there is any data."""
+
+    numerator: Mapping[Term, Weight] | Skewed
+    denominator: Mapping[Term, Weight]
+    norm: float = 1.0
+    ridge: float = 0.0
+    whiten: bool = True  # whether the features are K B Gamma^-1/2, or K B
+    uses_ids: bool = True
+    uses_unlabelled: bool = False  # whether unlabelled target rows take part
+    literal_eps: float | None = None  # if given, solve as Algorithm 1 of Hu et al. (2019) does
+    # The parameters that may be "auto", as they stand. A search measures distances from these.
+    settled: Mapping[str, Weight] = field(default_factory=dict)
+
+    def problem(self, cells: Cells) -> Problem:
+        def numbers(terms: Mapping[Term, Weight]) -> dict[Term, float]:
+            return {term: value_of(weight, cells) for term, weight in terms.items()}
+
+        top = self.numerator if isinstance(self.numerator, Skewed) else numbers(self.numerator)
+        return Problem(top, numbers(self.denominator), self.norm, self.ridge, self.whiten)
+
+
+# Problems whose solutions follow from one linear system, however many cells there are.
+#
+# With the features z = Kb of the training rows, the numerator is ``z'UU'z``, where U has about c
+# columns. The denominator, over the weight of its spread, is ``z'Nz + shift b'Kb``. So every
+# solution lies in the span of ``(N K + shift I)^-1 U``. N differs from the identity only by what it
+# does to the cells' means, and is never formed.
+
+
+# Weaker directions of the numerator are rounding.
+_RANK = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant:
+    key: Hashable  # equal where the span of the solutions is
+    cells: Cells
+    between: Array  # (k, rank): U, as orthonormal columns over the cells, in units of root mass
+    within: list[Contrasts]  # N on the cells' means is the sum of their squares
+    shift: float
+
+    @staticmethod
+    def of(problem: Problem, cells: Cells) -> "Discriminant | None":
+        """None for a problem of another form."""
+        top, bottom, spread = problem.numerator, problem.denominator, problem.spread
+        if isinstance(top, Skewed) or any(term.spreads for term in top) or problem.ridge:
+            return None
+        known = [term.contrasts for term in (*top, *bottom) if term.contrasts]
+        if len(known) < len(top) + len(bottom) or not (spread and problem.norm):
+            return None
+        if not cells.is_labelled.all():
+            return None
+        contrasts = [build(cells) for build in known]
+        columns = np.hstack([own.backward(np.eye(own.size)) for own in contrasts[: len(top)]])
+        columns /= np.sqrt(cells.mass)[:, np.newaxis]
+        columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+        with blas_threads(0, columns.shape[1]):
+            axes, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+        pairs = zip(contrasts[len(top) :], bottom.values(), strict=True)
+        return Discriminant(
+            (tuple(top), tuple(bottom.items()), problem.norm),
+            cells,
+            axes[:, sizes > _RANK * sizes[0]],
+            [own.weighted(weight / spread) for own, weight in pairs if weight],
+            problem.shift,
+        )
+
+    def beyond_identity(self, sums: Array) -> Array:
+        """From z's sum in each cell, what ``(N - I) z`` is on that cell's rows."""
+        mass = self.cells.mass[:, np.newaxis]
+        means = sums / mass
+        return np.asarray(
+            sum(own.backward(own.forward(means)) for own in self.within) / mass - means
+        )

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._base import Array
-from ..data.cells import group_sums
-from ..data.continuous_target import Response
-from ..linalg import lapack
+from .._base import Array
+from . import lapack
+from .moments import Response
 from .problem import Skewed
-from .space import Space, Term
-from .terms import TOTAL
+from .terms import TOTAL, Space, Term
+from .training import group_sums
 
 
 def _targets(space: Space) -> Response:

@@ -1,32 +1,151 @@
-"""The centred kernel as an operator, and solving with it by iteration.
-
-The steps use float32 products, from a stored matrix or from tiles that are computed afresh. A
-float64 product, always from tiles, then gives the true residual for the next round of steps.
-"""
+"""The centred kernel of all training rows, stored or in tiles, and linear systems in it."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 import scipy.linalg
 
-from ..._base import Array, Rows, native
-from ..._base import system as _memory
-from ..._base.checks import warn
-from ..._base.rows import near_origin
-from ..._base.system import progress_bar
-from ..._base.threads import blas_threads
-from ..linalg.conjugate_residuals import (
-    REMEMBERED_STEPS,
-    ConjugateResiduals,
-    Operator,
-    System,
-    size_of,
-)
-from .direct import require_variation, rounding_of
-from .row_basis import RowBasis
+from .._base import Array, Rows, native
+from .._base import system as _memory
+from .._base.checks import warn
+from .._base.rows import near_origin
+from .._base.system import progress_bar
+from .._base.threads import blas_threads
+from . import lapack
+from .krylov import REMEMBERED_STEPS, ConjugateResiduals, Operator, System, size_of
+from .moments import Response, ResponseMap
+from .problem import Discriminant
+from .terms import Space
+from .training import Cells, Training, group_sums
+
+# Spaces whose basis rows are the training rows.
+#
+# A row of weight w stands for w equal rows. With S the diagonal of the weights' square roots, the
+# repeated rows' problem is that of the kernel ``S K S``, in which a vector over the repeated rows
+# becomes S times its values on the distinct ones. Here and in the solvers, K and Y are in that
+# form.
+
+
+class RowBasis:
+    def __init__(self, training: Training) -> None:
+        self._weights = weights = training.weights
+        self.cells, self.cell_of_row = Cells.of(training.labels, training.domains, weights)
+        self.roots = np.sqrt(training.masses)[:, np.newaxis]  # what a vector of ones becomes
+        self.shares = training.masses / self.cells.total_mass
+        self.targets, self._mean = None, 0.0
+        if training.values is not None:
+            targets = ResponseMap.of(training.values)(training.values)
+            self.targets = self.roots * (targets - np.average(targets, axis=0, weights=weights))
+            self._mean = float(np.average(training.values, weights=weights))
+
+    def center(self, K: Array, threads: int) -> Array:
+        """Turn the raw kernel, in place, into the centred and weighted one. Return its means."""
+        if self._weights is None:
+            return native.center_gram(K, threads)
+        means: Array = K @ self.shares
+        across = means - means @ self.shares
+        for row, mean, root in zip(K, means, self.roots[:, 0], strict=True):
+            row -= across + mean
+            row *= root * self.roots[:, 0]
+        return means
+
+    def centered(self, Y: Array) -> Array:
+        """Y less the mean of each column."""
+        return np.asarray(
+            Y - self.roots * (np.einsum("i,ij->j", self.roots[:, 0], Y) / self.cells.total_mass)
+        )
+
+    def cell_sums(self, Y: Array) -> Array:
+        roots = self.roots[:, 0].astype(Y.dtype, copy=False)  # or scipy would convert all of Y
+        return group_sums(Y, self.cell_of_row, len(self.cells), roots)
+
+    def on_rows(self, of_cells: Array) -> Array:
+        """The vectors that have these values on each cell's rows."""
+        return np.asarray(self.roots * of_cells[self.cell_of_row])
+
+    def system(self, problem: Discriminant) -> System:
+        def weigh(Z: Array) -> Array:
+            return np.asarray(Z + self.on_rows(problem.beyond_identity(self.cell_sums(Z))))
+
+        right = self.on_rows(problem.between / np.sqrt(self.cells.mass)[:, np.newaxis])
+        return System(weigh, problem.shift, right)
+
+    def space(self, Y: Array, KY: Array, norm: Array, raw_means: Array) -> Space:
+        means = self.cell_sums(KY) / self.cells.mass[:, np.newaxis]
+        weights, at_basis = (Y, KY) if self._weights is None else (Y * self.roots, KY / self.roots)
+        # From residuals: total minus between-cell scatter would cancel when the fit is tight.
+        residuals = at_basis - means[self.cell_of_row]
+        residuals *= self.roots
+        labelled = self.cells.is_labelled[self.cell_of_row]
+        known, rest = residuals if labelled.all() else residuals[labelled], residuals[~labelled]
+        T = self.targets
+        return Space(
+            cells=self.cells,
+            weights=weights,
+            offset=raw_means @ weights,
+            at_basis=at_basis,
+            means=means,
+            spread=known.T @ known,
+            unlabelled_spread=rest.T @ rest if len(rest) else 0.0,
+            norm=norm,
+            loads=self.cell_sums(Y),
+            response=None if T is None else Response(T.T @ T, T.T @ KY, T.T @ Y, self._mean),
+        )
+
+
+# The centred kernel as a float64 matrix, and solving with it by a factorisation.
+
+
+# A centred trace within this many roundings of zero holds no signal.
+_LEAST_VARIATION = 100
+_DIRECT_TOLERANCE = 1e-10
+
+
+def rounding_of(raw_trace: float) -> float:
+    """The size of the eigenvalues that rounding gives the centred K."""
+    return max(float(np.finfo(float).eps) * abs(raw_trace), 1e-150)
+
+
+def require_variation(trace: float, rounding: float) -> None:
+    if trace <= _LEAST_VARIATION * rounding:
+        raise ValueError(
+            "The kernel is the same for all rows, up to rounding. Use a smaller bandwidth, or "
+            "scale X."
+        )
+
+
+class StoredKernel:
+    """It takes over the raw matrix. Only the lower triangle stays valid."""
+
+    def __init__(self, raw: Array, basis: RowBasis, threads: int) -> None:
+        self.rounding = rounding_of(float(raw.diagonal() @ basis.roots[:, 0] ** 2))
+        self.raw_means = basis.center(raw, threads)
+        self.matrix, self.trace = raw, float(np.trace(raw))
+        require_variation(self.trace, self.rounding)
+
+    def times(self, Y: Array) -> Array:
+        return lapack.times(self.matrix, Y)
+
+    def solve(self, system: System) -> tuple[Array, Array] | None:
+        """X and KX. The factor leaves out only N, which takes a few steps to make up for."""
+        if (inverse := lapack.inverse(self.matrix, system.shift)) is None:
+            return None
+        solver, steps = ConjugateResiduals(system, self.times, inverse), count()
+        X, KX, size = solver.reduce(
+            system.right, _DIRECT_TOLERANCE, lambda _: next(steps) < 2 * REMEMBERED_STEPS
+        )
+        return (X, KX) if size <= _DIRECT_TOLERANCE else None
+
+
+# The centred kernel as an operator, and solving with it by iteration.
+#
+# The steps use float32 products, from a stored matrix or from tiles that are computed afresh. A
+# float64 product, always from tiles, then gives the true residual for the next round of steps.
+
 
 # Of the residual, for a right-hand side of length 1. The features then err by less.
 _TOLERANCE = 1e-7

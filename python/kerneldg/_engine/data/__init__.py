@@ -1,1 +1,0 @@
-"""Training rows, their cells, and the moments that stand in for them."""

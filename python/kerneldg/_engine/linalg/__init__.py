@@ -1,1 +1,0 @@
-"""Factorisations and Krylov spaces, and the threads that they run on."""
