@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._compare.new_site import RandomEffects, ScoreRange, unit_variance
-from kerneldg._selection.predictions import Predictions
+from kerneldg._holdout.scoring import Predictions
 
 
 def of_scores(scores, scoring):

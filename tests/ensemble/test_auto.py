@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._ensemble import knots, members
-from kerneldg._ensemble.weighing import Weighing
-from kerneldg._trust import landmarks
+from kerneldg._holdout import landmarks
+from kerneldg._holdout.calibration import Weighing
 
 X, y, domain = sites(300, separation=0.7)
 

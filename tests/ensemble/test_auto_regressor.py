@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
-from kerneldg._trust import landmarks
+from kerneldg._holdout import landmarks
 
 rng = np.random.default_rng(0)
 site = np.arange(1500) % 15

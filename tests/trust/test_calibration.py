@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._engine.temperature import inverse_temperature
+from kerneldg._holdout.calibration import inverse_temperature
 from kerneldg._model.seen import HeldOut
 
 ALL = sites(400, 5, domains=4, separation=0.8)

@@ -12,8 +12,8 @@ from kerneldg._engine import averages
 from kerneldg._engine.training import Training
 from kerneldg._ensemble.knots import quantiles_of
 from kerneldg._estimators.preprocessing.gene_encoder import GeneEncoder
+from kerneldg._holdout.novelty import summarize
 from kerneldg._model.seen import GROUP_ROWS, HeldOut
-from kerneldg._trust.sources import summarize
 
 
 @pytest.mark.parametrize("n", [10, 19, 45, 300, 4000])

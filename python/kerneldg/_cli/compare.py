@@ -94,7 +94,7 @@ def _predictions(result: Any, cells: Any) -> Iterator[list[tuple[str, Any]]]:
 def run(args: argparse.Namespace) -> None:
     """Hold out each site in turn, and score the methods beside baselines that pool sites."""
     from .._compare.compare import compare
-    from .._selection.scorers import RMSE
+    from .._holdout.scoring import RMSE
     from .outputs import (
         HELD_OUT_PREDICTIONS,
         STUDY_REPORT,

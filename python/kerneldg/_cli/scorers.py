@@ -5,7 +5,7 @@ from typing import Any
 from sklearn import metrics
 
 from .._base.text import listed
-from .._selection.one_sided import ONE_SIDED, scorer_about
+from .._holdout.scoring import ONE_SIDED, scorer_about
 from .options import did_you_mean
 
 

@@ -9,8 +9,8 @@ from .._base.rows import is_sparse
 from .._base.text import listed
 from .._diagnostics.site_check import JUDGED_ROWS
 from .._estimators.pipelines import input_names
-from .._trust.alarm import Alarm, check_batch
-from .._trust.sources import FEWEST_ROWS
+from .._holdout.alarm import Alarm, check_batch
+from .._holdout.novelty import FEWEST_ROWS
 from .console import tell
 from .remedies import for_command_line
 from .samples import Samples

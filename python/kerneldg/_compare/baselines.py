@@ -22,7 +22,7 @@ from .._base.checks import as_rows, encode
 from .._base.rows import is_sparse
 from .._engine.sampling import covering_sample
 from .._engine.weights import weights_of
-from .._selection.pooling import Judge, methods_read, reads_only_predictions, score_or_reason
+from .._holdout.scoring import Judge, methods_read, reads_only_predictions, score_or_reason
 from .ids import fit_with_ids
 
 NEAREST, SVM = "pooled 1-NN", "pooled SVM"

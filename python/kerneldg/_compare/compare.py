@@ -13,7 +13,7 @@ from .._base.checks import check_choice, check_number
 from .._base.native import threads_from
 from .._base.system import progress_bar
 from .._engine.weights import check_class_weight, check_named_classes
-from .._selection.scorers import RMSE
+from .._holdout.scoring import RMSE
 from .baselines import BASELINE_ROWS, NEAREST, SVM, PooledNearest, PooledSVM, may_need_probabilities
 from .comparison import Comparison
 from .design import Design, read_task

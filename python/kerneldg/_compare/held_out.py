@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base import Array
-from .._selection.predictions import Predictions, joined
+from .._holdout.scoring import Predictions, joined
 from .new_site import ScoreRange, effective_rows, unit_variance
 
 

@@ -25,8 +25,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._base.checks import as_ids, encode
 from .._engine.weights import weight_keywords
+from .._holdout.scoring import takes_weights
 from .._selection.folds import ignores_groups
-from .._selection.scorers import takes_weights
 from .._selection.search import Search
 
 _IDS = ("groups", "sample_domain")

@@ -15,8 +15,7 @@ from .._base import Array
 from .._base.frames import as_pandas
 from .._base.result_table import ResultTable
 from .._base.rows import is_sparse
-from .._selection.pooling import Judge, score_or_reason
-from .._selection.predictions import copy_of
+from .._holdout.scoring import Judge, copy_of, score_or_reason
 from .scoring import DomainScoring
 
 # Each fold that is used keeps its models in memory until the best method is known.

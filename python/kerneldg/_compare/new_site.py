@@ -17,9 +17,13 @@ from scipy.special import stdtr, stdtrit
 from sklearn.metrics import get_scorer
 
 from .._base import Array
-from .._selection.pooling import Judge, reads_only_predictions, score_or_reason
-from .._selection.predictions import Predictions
-from .._selection.scorers import metric_module
+from .._holdout.scoring import (
+    Judge,
+    Predictions,
+    metric_module,
+    reads_only_predictions,
+    score_or_reason,
+)
 
 # The interval has two degrees of freedom fewer than there are domains.
 LEAST_DOMAINS = 3

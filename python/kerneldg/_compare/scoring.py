@@ -11,24 +11,24 @@ import numpy as np
 from .._base import Array
 from .._base.rows import members_of
 from .._engine.weights import weights_of
-from .._selection.domain_scorer import per_domain
-from .._selection.pooling import (
-    Judge,
-    Ruling,
-    methods_read,
-    reads_only_predictions,
-    score_or_reason,
-)
-from .._selection.predictions import Predictions, ask, joined
-from .._selection.scorers import (
+from .._holdout.scoring import (
     RMSE,
+    Judge,
+    Predictions,
+    Ruling,
+    ask,
     check_scorer,
     class_scorer,
+    joined,
+    methods_read,
     metric_module,
     metric_of,
+    reads_only_predictions,
+    score_or_reason,
     takes_weights,
     value_scorer,
 )
+from .._selection.domain_scorer import per_domain
 
 # Each block costs every method a score of nearly all rows. At 50, Student's multiplier is within
 # 3% of its limit.

@@ -20,8 +20,7 @@ from .._base import Array, Rows
 from .._base.rows import dense, is_sparse
 from .._engine.sampling import covering_sample
 from .._engine.weights import weights_of
-from .._selection.pooling import Judge, reads_only_predictions, score_or_reason
-from .._selection.scorers import RMSE, metric_of
+from .._holdout.scoring import RMSE, Judge, metric_of, reads_only_predictions, score_or_reason
 from .baselines import best_setting, choices, real_rows, search_folds, training_weights
 
 # Ties go to the earlier value. A penalty is ridge's alpha, or 1 / C, for columns of variance 1.

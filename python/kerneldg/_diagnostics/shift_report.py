@@ -12,7 +12,7 @@ from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.trust import sources_of
 from .._estimators.validation import read_rows
-from .._trust.shift import Shift
+from .._holdout.alarm import Shift
 from .user_columns import (
     USUAL_SHARE,
     UserColumn,

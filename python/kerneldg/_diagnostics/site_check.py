@@ -12,8 +12,8 @@ from .._base.rows import dense
 from .._base.text import counted
 from .._estimators.pipelines import input_names
 from .._estimators.trust import seen_by, sources_of
+from .._holdout.alarm import check_batch
 from .._model.model import Model
-from .._trust.alarm import check_batch
 from .shift_report import LEGEND, rows_at_last_step, shift_table
 from .user_columns import percent
 

@@ -15,7 +15,7 @@ from .._estimators.pipelines import input_names
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.validation import read_rows
-from .._trust.sources import FEWEST_ROWS
+from .._holdout.novelty import FEWEST_ROWS
 
 # This share of unseen categories, or of gaps beyond the sources', counts as a shift of 1.
 USUAL_SHARE = 0.2

@@ -11,8 +11,9 @@ from scipy.special import gammaln
 from .._base import Array
 from .._base.rows import is_sparse
 from .._base.threads import blas_threads, run_tasks, threads_per_task
-from .._engine.temperature import inverse_temperature
 from .._engine.training import Training
+from .._holdout.calibration import Weighing, inverse_temperature
+from .._holdout.folds import Trial
 from .._model.adaptation import (
     SMALLEST_BATCH,
     Adapted,
@@ -26,11 +27,9 @@ from .._model.adaptation import (
 from .._model.heads import LEAST_PROBABILITY, Chain
 from .._model.record import Head, softmax
 from .._model.seen import HeldOut
-from .._trust.holding_out import Trial
 from .aligned import fit_aligned
 from .bases import Bases
 from .gating import Gate, Option, Trials, misleading
-from .weighing import Weighing
 
 _ALIGNED_WEIGHT = 2 / 3
 # An alignment may reach as far as this share of the held-out domains depart from the sources.

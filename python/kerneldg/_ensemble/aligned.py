@@ -11,9 +11,9 @@ from .._engine.moments import FeatureMap, Moments
 from .._engine.nystrom import LandmarkSolver
 from .._engine.training import Training, group_means
 from .._estimators.projection.mda import ALPHA_PER_ROW
+from .._holdout.landmarks import MEDIAN_ROWS
 from .._model.heads import Chain, LinearHead
 from .._model.steps import AlignBatch
-from .._trust.landmarks import MEDIAN_ROWS
 from .bases import Bases
 from .members import fit_mda
 

@@ -28,14 +28,14 @@ from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, check_coverage, seen_by
 from .._estimators.validation import read_seed
+from .._holdout.calibration import Weighing
+from .._holdout.novelty import observe
 from .._model.model import Model
 from .._model.record import Head, through
 from .._model.steps import Expansion
-from .._trust.novelty import observe
 from .adapting import Adapting
 from .bases import Bases
 from .members import MEMBERS, QUANTILES, RBF, Member, fit_members
-from .weighing import Weighing
 
 # On wider rows, the members on quantiles would double the model's size, and seldom get weight.
 _MOST_QUANTILE_COLUMNS = 300

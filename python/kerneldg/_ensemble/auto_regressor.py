@@ -18,12 +18,12 @@ from .._estimators.fit_input import Reading
 from .._estimators.front import HoldsModel
 from .._estimators.trust import MeasuresNovelty, predict_interval
 from .._estimators.validation import read_seed
+from .._holdout.calibration import convex_weights
+from .._holdout.novelty import observe
 from .._model.heads import WeightedSum
 from .._model.model import Model
-from .._trust.novelty import observe
 from .bases import Bases, Basis
 from .members import PENALTIES, RBF, RIDGES, Path, relevance
-from .weighing import convex_weights
 
 # Of the ridges' residuals: in the folds, which only rank them, and in the model.
 _ROUGH, _FINE = 1e-3, 1e-7

@@ -15,9 +15,7 @@ from .._engine.moments import FeatureMap, Moments, ResponseMap
 from .._engine.nystrom import LandmarkSolver
 from .._engine.training import Source, Training
 from .._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
-from .._model.record import Step, through
-from .._model.steps import Scale
-from .._trust.landmarks import (
+from .._holdout.landmarks import (
     MEDIAN_ROWS,
     FoldMoments,
     Grouping,
@@ -25,6 +23,8 @@ from .._trust.landmarks import (
     moments_of,
     sample_for,
 )
+from .._model.record import Step, through
+from .._model.steps import Scale
 from .knots import quantiles_of
 
 # How many passes over all rows an ensemble usually takes.

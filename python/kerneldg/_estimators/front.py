@@ -14,13 +14,13 @@ from .._base.checks import ShiftWarning, as_ids, encode, warn
 from .._base.native import threads_from
 from .._base.rows import members_of
 from .._base.threads import blas_threads
+from .._holdout.alarm import check_batch
 from .._model.model import Model
 from .._model.predictor import Encoder, Predictor
 from .._model.record import Head, Step
 from .._model.seen import Seen
 from .._model.steps import Expansion, Scale
 from .._model.svm import Summand
-from .._trust.alarm import check_batch
 from .pipelines import names_in_this_call, parts_of
 from .validation import fitted_columns, read_rows
 

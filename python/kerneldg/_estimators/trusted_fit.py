@@ -9,11 +9,11 @@ from sklearn.base import clone, is_classifier
 
 from .._base.native import threads_from
 from .._engine.weights import weight_keywords
+from .._holdout.calibration import temper
+from .._holdout.folds import Trial
+from .._holdout.landmarks import Grouping, sample_for
+from .._holdout.novelty import observe
 from .._model.model import Model
-from .._trust.calibration import temper
-from .._trust.holding_out import Trial
-from .._trust.landmarks import Grouping, sample_for
-from .._trust.novelty import observe
 from .fit_input import Reading
 from .pipelines import parts_of
 from .validation import read_seed

@@ -12,8 +12,13 @@ from .._base import Array
 from .._base.checks import DomainWarning, as_ids, encode, warn
 from .._engine.weights import read_weights
 from .._estimators.validation import read_ids
-from .pooling import Judge, reads_only_predictions
-from .scorers import check_scorer, class_scorer, value_scorer
+from .._holdout.scoring import (
+    Judge,
+    check_scorer,
+    class_scorer,
+    reads_only_predictions,
+    value_scorer,
+)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from .._base.checks import DomainWarning, check_number, warn
 from .._engine.training import Training
 from .._estimators.fit_input import FitInput
-from .._folds import Fold, Splits, domain_splits, folds_of, row_splits
+from .._holdout.folds import Fold, Splits, domain_splits, folds_of, row_splits
 
 DEFAULT_FOLDS = 5
 

@@ -16,9 +16,9 @@ from .._base.threads import run_tasks, threads_per_task
 from .._engine.training import Training
 from .._estimators.projection.base import KernelProjection
 from .._estimators.validation import read_seed
-from .._folds import Fold
-from .._trust.fitting import solver_for
-from .._trust.landmarks import require_room
+from .._holdout.fitting import solver_for
+from .._holdout.folds import Fold
+from .._holdout.landmarks import require_room
 from .scoring import Scoring
 from .sweep import Setting, Sweep
 

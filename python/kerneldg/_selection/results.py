@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base import Array
 from .._base.checks import DomainWarning, warn
-from .pooling import Judge
+from .._holdout.scoring import Judge
 
 # The standard error only decides near-ties, and a grid may hold thousands of settings.
 _JACKKNIFE_BLOCKS = 10

@@ -11,13 +11,19 @@ from .._base import Array
 from .._base.checks import DomainWarning, warn
 from .._engine.weights import ClassWeight, weigh_classes, weight_keywords, weights_of
 from .._estimators.fit_input import FitInput
-from .._folds import Fold
+from .._holdout.folds import Fold
+from .._holdout.scoring import (
+    UNSEEN,
+    Judge,
+    check_scorer,
+    class_scorer,
+    reads_only_predictions,
+    takes_weights,
+    value_scorer,
+)
 from .._model.heads import LinearHead
 from .._model.record import Head
 from .domain_scorer import per_domain
-from .pooling import Judge, reads_only_predictions
-from .predictions import UNSEEN
-from .scorers import check_scorer, class_scorer, takes_weights, value_scorer
 
 
 class _HeadAsClassifier(ClassifierMixin, BaseEstimator):

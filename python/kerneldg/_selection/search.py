@@ -22,8 +22,8 @@ from .._engine.weights import weigh_classes, weight_keywords
 from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
 from .._estimators.fit_input import FitInput, Reading
 from .._estimators.projection.base import KernelProjection
+from .._holdout.fitting import fit_as_specified
 from .._model.model import Model
-from .._trust.fitting import fit_as_specified
 from .choice import choose, distance_from
 from .domain_scorer import per_domain
 from .folds import make_folds

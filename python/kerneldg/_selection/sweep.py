@@ -19,7 +19,7 @@ from .._engine.fit import Solver, Specification, finish, make_head
 from .._engine.problem import Solution, count_components
 from .._engine.training import Training
 from .._estimators.projection.base import KernelProjection
-from .._folds import Fold
+from .._holdout.folds import Fold
 from .._model.steps import Expansion
 from .scoring import Scoring
 

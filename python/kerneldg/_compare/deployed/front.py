@@ -21,15 +21,14 @@ from ..._estimators.front import HoldsModel, model_of
 from ..._estimators.parameters import with_parameters
 from ..._estimators.trust import GivesSets
 from ..._estimators.validation import read_seed
+from ..._holdout.calibration import temper
+from ..._holdout.folds import Trial
+from ..._holdout.landmarks import Grouping, sample_for
+from ..._holdout.novelty import observe
+from ..._holdout.scoring import ONE_SIDED, RMSE, scorer_about
 from ..._model.model import Model
 from ..._model.record import Head
 from ..._model.seen import HeldOut
-from ..._selection.one_sided import ONE_SIDED, scorer_about
-from ..._selection.scorers import RMSE
-from ..._trust.calibration import temper
-from ..._trust.holding_out import Trial
-from ..._trust.landmarks import Grouping, sample_for
-from ..._trust.novelty import observe
 
 # Squares and reciprocals of such parameters stay finite.
 _RANGE = (1e-100, 1e100)

@@ -10,12 +10,12 @@ from ..._base.native import Kernel
 from ..._base.rows import dense
 from ..._estimators.parameters import with_parameters
 from ..._estimators.svm.libsvm import support_duals
+from ..._holdout.folds import Trial
 from ..._model.heads import Temperature
 from ..._model.model import Model
 from ..._model.record import Head
 from ..._model.seen import HeldOut
 from ..._model.svm import Machines, OddsHead, Summand
-from ..._trust.holding_out import Trial
 from ..baselines import BASELINE_ROWS, PooledSVM, may_need_probabilities
 from .front import DeployedClassifier, behind
 

@@ -21,9 +21,9 @@ from ..._engine.nystrom import LandmarkSolver
 from ..._engine.problem import Method
 from ..._engine.training import Training
 from ..._engine.weights import check_named_classes
+from ..._holdout.fitting import calibrated, fit_as_specified
 from ..._model.model import Model
 from ..._model.steps import CenterBatch, Expansion
-from ..._trust.fitting import calibrated, fit_as_specified
 from ..conventions import UsesDomainsAndWeights, all_or_nothing
 from ..fit_input import Reading
 from ..front import HoldsModel

@@ -13,7 +13,7 @@ from ..._engine.fit import Specification
 from ..._engine.moments import FeatureMap, Stream
 from ..._engine.training import Source, Total, Training
 from ..._engine.weights import weigh_classes
-from ..._trust.landmarks import LandmarkFit
+from ..._holdout.landmarks import LandmarkFit
 from ..fit_input import Reading
 from ..validation import read_ids
 from . import distributed

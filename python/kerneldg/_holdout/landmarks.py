@@ -33,12 +33,12 @@ from .._engine.moments import (
 from .._engine.nystrom import LandmarkSolver
 from .._engine.operators import SUITS_FLOAT32
 from .._engine.sampling import Sample, row_hashes
-from .._engine.temperature import inverse_temperature
 from .._engine.training import UNLABELLED, Source, Training
 from .._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
 from .._model.record import softmax
 from .._model.seen import GROUP_ROWS
-from .holding_out import Trial
+from .calibration import inverse_temperature
+from .folds import Trial
 
 # The count doubles or halves from the usual one, and stays within the other two.
 USUAL, _FEWEST, _MOST = 384, 48, 3072

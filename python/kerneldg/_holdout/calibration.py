@@ -1,15 +1,64 @@
-"""Calibrating and weighing classifiers by their scores on held-out rows."""
+"""Calibration: making probabilities and blends fit the rows of held-out domains."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import minimize_scalar, nnls
 
 from .._base import Array
-from .._engine.temperature import inverse_temperature
+from .._engine.weights import ClassWeight, weigh_classes
 from .._model.heads import Blend, Chain, Temperature, log_mean
 from .._model.record import softmax
+from .._model.seen import HeldOut
+from .folds import Trial
+
+# The one factor on a classifier's scores that makes its probabilities fit held-out rows.
+
+
+# Added to probabilities in the loss, so that a few rows far from all others do not rule it.
+_FLOOR = 1e-3
+# Logarithms of the factor.
+_LOWEST, _HIGHEST, _STEP = -5.0, 2.0, 1.5
+# It goes lower where that is needed to bring a row's scores this close together.
+_FLAT = 0.2
+
+
+def inverse_temperature(scores: Array, labels: Array, weights: Array) -> float:
+    """The factor that minimises the weighted log loss. A class that was never seen scores -inf."""
+    if not len(labels):
+        return 1.0
+    behind = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
+    right = behind[labels, np.arange(len(labels))]
+
+    def loss(log_factor: float) -> float:
+        factor = math.exp(log_factor)
+        # Subnormal results would be slow.
+        total = np.exp(np.maximum(factor * behind, -50)).sum(axis=0)
+        return float(-np.log(np.exp(np.maximum(factor * right, -50)) / total + _FLOOR) @ weights)
+
+    # A tight fit's scores differ by thousands, and the loss is flat at both ends of that range.
+    gap = float(np.median(-np.where(np.isfinite(behind), behind, 0).min(axis=0)))
+    lowest = min(_LOWEST, math.log(_FLAT / max(gap, 1)))
+    grid = np.linspace(lowest, _HIGHEST, math.ceil((_HIGHEST - lowest) / _STEP) + 1)
+    best = min(grid, key=loss)
+    bounds = max(best - _STEP, lowest), min(best + _STEP, _HIGHEST)
+    return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.02}).x)
+
+
+# Calibrating a fitted classifier, without a change to any of its labels.
+
+
+def temper(trial: Trial, scores: Array, class_weight: ClassWeight) -> tuple[float, HeldOut]:
+    """The factor on these held-out scores, and the true classes' probabilities after it."""
+    scored = weigh_classes(trial.data, class_weight).take(trial.rows[trial.known])
+    factor = inverse_temperature(scores[trial.known], scored.labels, scored.masses)
+    return factor, trial.record(trial.of_true_class(softmax(factor * scores)))
+
+
+# Calibrating and weighing classifiers by their scores on held-out rows.
+
 
 # Draws the weights toward equal, as a share of the best member's squared error. On 15 real sets,
 # anything from 0.02 to 1 was as accurate, and more than this raised the log loss.

@@ -1,23 +1,155 @@
-"""When held-out domains cannot be scored one by one, and their score when taken together.
-
-F1 is 0 for a perfect model on a patient who is well, and AUC does not exist there. Accuracy is
-sound on any rows. Which kind a scorer is shows on made-up predictions, so the choice holds for a
-user's own function too, and never depends on the models that are compared.
-"""
+"""Scores of held-out domains: one by one or, where that misleads, with predictions pooled."""
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import brier_score_loss, get_scorer, log_loss, make_scorer, mean_squared_error
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import available_if
 
 from .._base import Array
+from .._base.rows import same_rows
 from .._engine.weights import weight_keywords, weights_of
-from .predictions import METHODS, Predictions, ask, copy_of, joined
+
+# The scorers that single out one of two classes.
+
+
+# Each one's metric, and what that is given.
+ONE_SIDED = {
+    "f1": (metrics.f1_score, "predict"),
+    "jaccard": (metrics.jaccard_score, "predict"),
+    "precision": (metrics.precision_score, "predict"),
+    "recall": (metrics.recall_score, "predict"),
+    "average_precision": (metrics.average_precision_score, ("decision_function", "predict_proba")),
+}
+
+
+def scorer_about(name: str, positive: Any) -> Any:
+    metric, response = ONE_SIDED[name]
+    return metrics.make_scorer(metric, response_method=response, pos_label=positive)
+
+
+# What a model answered on held-out rows, kept so that it can be scored afterwards.
+
+
+# What each method with a column per class answers for a class that the model never saw.
+UNSEEN = {"predict_proba": 0.0, "predict_log_proba": -np.inf, "decision_function": -1e300}
+METHODS = ("predict", *UNSEEN)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """The answers of a model's methods for some rows, and the truth."""
+
+    rows: Array  # positions in the data
+    y: Array
+    classes: Array  # those the model knew; empty for a continuous target
+    answers: dict[str, Array]  # by the method's name
+    weights: Array | None = None  # of `rows`
+
+    def take(self, chosen: Array) -> "Predictions":
+        answers = {method: values[chosen] for method, values in self.answers.items()}
+        weights = weights_of(self.weights, chosen)
+        return Predictions(self.rows[chosen], self.y[chosen], self.classes, answers, weights)
+
+    def widened(self, classes: Array) -> "Predictions":
+        """With a column for each of `classes`, which are sorted and include the model's."""
+        if np.array_equal(classes, self.classes):
+            return self
+        answers = dict(self.answers)
+        for method in answers.keys() & UNSEEN.keys():
+            known = answers[method]
+            wide = np.full((len(known), len(classes)), UNSEEN[method])
+            columns = np.searchsorted(classes, self.classes)
+            wide[:, columns] = np.column_stack([-known, known]) if known.ndim == 1 else known
+            answers[method] = wide
+        return replace(self, classes=classes, answers=answers)
+
+    def as_model(self, X: Any) -> Any:
+        """A stand-in for the model, which gives a scorer these answers when asked about `X`."""
+        return (_KeptClassifier if len(self.classes) else _KeptRegressor)(self, X)
+
+
+def ask(model: Any, methods: Iterable[str], X: Any) -> dict[str, Array]:
+    """The answers of those of `methods` that the model has."""
+    # Copies, as a step with copy=False would otherwise change the rows for the next method.
+    with np.errstate(divide="ignore"):  # the logarithm of a probability of 0
+        return {
+            method: np.asarray(getattr(model, method)(copy_of(X)))
+            for method in methods
+            if hasattr(model, method)
+        }
+
+
+def copy_of(X: Any) -> Any:
+    return X.copy() if hasattr(X, "copy") else X
+
+
+def joined(parts: Sequence[Predictions], classes: Array) -> Predictions:
+    """The predictions of several models as one, with the methods that all of them have."""
+    parts = [part.widened(classes) for part in parts]
+    methods = set.intersection(*(set(part.answers) for part in parts))
+    weights = [part.weights for part in parts if part.weights is not None]
+    return Predictions(
+        np.concatenate([part.rows for part in parts]),
+        np.concatenate([part.y for part in parts]),
+        classes,
+        {method: np.concatenate([part.answers[method] for part in parts]) for method in methods},
+        np.concatenate(weights) if weights else None,
+    )
+
+
+def _if_kept(method: str) -> Any:
+    return available_if(lambda model: method in model.kept.answers)
+
+
+class _Kept(BaseEstimator):
+    def __init__(self, kept: Predictions, X: Any) -> None:
+        self.kept, self.X = kept, X
+
+    def _answer(self, method: str, X: Any) -> Array:
+        if X is not self.X and not same_rows(X, self.X):
+            raise ValueError("The scorer asks about other rows than those it was given.")
+        return self.kept.answers[method].copy()
+
+    def predict(self, X: Any) -> Array:
+        return self._answer("predict", X)
+
+
+class _KeptRegressor(RegressorMixin, _Kept):
+    pass
+
+
+class _KeptClassifier(ClassifierMixin, _Kept):
+    @property
+    def classes_(self) -> Array:
+        return self.kept.classes
+
+    @_if_kept("predict_proba")
+    def predict_proba(self, X: Any) -> Array:
+        return self._answer("predict_proba", X)
+
+    @_if_kept("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> Array:
+        return self._answer("predict_log_proba", X)
+
+    @_if_kept("decision_function")
+    def decision_function(self, X: Any) -> Array:
+        return self._answer("decision_function", X)
+
+
+# When held-out domains cannot be scored one by one, and their score when taken together.
+#
+# F1 is 0 for a perfect model on a patient who is well, and AUC does not exist there. Accuracy is
+# sound on any rows. Which kind a scorer is shows on made-up predictions, so the choice holds for a
+# user's own function too, and never depends on the models that are compared.
 
 
 def reads_only_predictions(scorer: Any) -> bool:
@@ -198,3 +330,59 @@ def _made_up(classes: Array, n_rows: int) -> Predictions:
         "decision_function": logs[:, 1] - logs[:, 0] if c == 2 else logs,
     }
     return Predictions(np.arange(len(labels)) % n_rows, classes[labels], classes, answers)
+
+
+# From a `scoring` parameter to a scikit-learn scorer.
+
+
+RMSE = "neg_root_mean_squared_error"
+
+
+def check_scorer(scoring: Any) -> None:
+    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+        raise ValueError(f"scoring must be one scorer or its name; got {scoring!r}.")
+    from_sklearn = getattr(scoring, "__module__", "").startswith("sklearn.metrics")
+    if from_sklearn and hasattr(scoring, "__name__"):
+        raise ValueError("scoring is a metric. Wrap it in sklearn.metrics.make_scorer.")
+    get_scorer(scoring)  # refuses an unknown name
+
+
+def metric_of(scorer: Any) -> Any:
+    """The function inside one of scikit-learn's scorers, or else the scorer itself."""
+    return getattr(scorer, "_score_func", scorer)
+
+
+def metric_module(scorer: Any) -> str:
+    """Where the function inside one of scikit-learn's scorers is defined; else ""."""
+    return getattr(getattr(scorer, "_score_func", None), "__module__", None) or ""
+
+
+def takes_weights(scorer: Any) -> bool:
+    """Whether the scorer's function can be given `sample_weight`."""
+    parameters = signature(metric_of(scorer)).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def class_scorer(scoring: Any, classes: Array) -> Any:
+    """A scorer from its name. Losses are told the classes, as a held-out domain may lack one."""
+    options = {"greater_is_better": False, "response_method": "predict_proba"}
+    if scoring == "neg_log_loss":
+        return make_scorer(log_loss, labels=classes, **options)
+    if scoring == "neg_brier_score" and len(classes) == 2:  # either class gives the same loss
+        return make_scorer(brier_score_loss, pos_label=classes.tolist()[1], **options)
+    return get_scorer(scoring)
+
+
+def _shared_r2(y_true: Array, y_pred: Array, variance: float, sample_weight: Any = None) -> float:
+    return 1 - float(mean_squared_error(y_true, y_pred, sample_weight=sample_weight)) / variance
+
+
+def value_scorer(scoring: Any, y: Array, weights: Array | None = None) -> Any:
+    """A scorer for a continuous target. None is R² against the variance of all of `y`.
+
+    Against its own variance, a domain with little spread would outweigh all the others.
+    """
+    if scoring is None:
+        variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        return make_scorer(_shared_r2, variance=float(variance) or np.nan)
+    return get_scorer(scoring)

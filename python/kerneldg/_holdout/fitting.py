@@ -12,7 +12,7 @@ from .._engine.weights import weigh_classes
 from .._model.heads import Temperature
 from .._model.seen import Seen
 from .calibration import temper
-from .holding_out import Trial
+from .folds import Trial
 from .landmarks import Grouping, LandmarkFit, sample_for
 from .novelty import observe
 

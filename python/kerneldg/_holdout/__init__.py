@@ -1,0 +1,1 @@
+"""What is learned from source domains that are held out: scores, calibration and novelty."""
