@@ -24,7 +24,7 @@ from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
-from kerneldg._compare.ids import fit_with_ids
+from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._model.schema import HEAD, STEP
 
 Entries = dict[str, bytes]

@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 import kerneldg as kdg
 from harness import data_folder, report, run
 from kerneldg._compare.held_out import KeptAnswers
-from kerneldg._compare.ids import fit_with_ids
+from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._holdout.scoring import Judge
 from real_data import load
 

@@ -17,7 +17,7 @@ import kerneldg as kdg
 from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
 from kerneldg import reference
 from kerneldg._base import native as _native
-from kerneldg._selection.mdacv import PAPER_GRID
+from kerneldg._estimators.search import PAPER_GRID
 
 
 def gram() -> None:

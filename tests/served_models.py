@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._base.native import Kernel
-from kerneldg._compare.ids import fit_with_ids
+from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._model import adaptation, heads, svm
 from kerneldg._model import heads as combinations
 from kerneldg._model import steps as batch

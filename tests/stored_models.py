@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._compare.ids import fit_with_ids
+from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._io.model.contents import rows_held
 from kerneldg._io.model.files import FORMAT_VERSION
 

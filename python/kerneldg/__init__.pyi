@@ -15,9 +15,6 @@ from ._base.result_table import ResultTable as ResultTable
 from ._compare.compare import compare as compare
 from ._compare.comparison import Comparison as Comparison
 from ._compare.comparison import Difference as Difference
-from ._compare.deployed.linear import PooledLogisticClassifier as PooledLogisticClassifier
-from ._compare.deployed.linear import PooledRidgeRegressor as PooledRidgeRegressor
-from ._compare.deployed.svm import PooledSVMClassifier as PooledSVMClassifier
 from ._compare.new_site import SiteInterval as SiteInterval
 from ._diagnostics.bounds import RiskBounds as RiskBounds
 from ._diagnostics.bounds import risk_bounds as risk_bounds
@@ -26,10 +23,17 @@ from ._diagnostics.distances import distributional_variance as distributional_va
 from ._diagnostics.distances import domain_mmd as domain_mmd
 from ._diagnostics.scatter import scatter_measures as scatter_measures
 from ._diagnostics.shift_report import shift_report as shift_report
-from ._ensemble.auto import AutoClassifier as AutoClassifier
-from ._ensemble.auto_regressor import AutoRegressor as AutoRegressor
+from ._estimators.base import predictor as predictor
+from ._estimators.baselines import PooledLogisticClassifier as PooledLogisticClassifier
+from ._estimators.baselines import PooledRidgeRegressor as PooledRidgeRegressor
+from ._estimators.baselines import PooledSVMClassifier as PooledSVMClassifier
 from ._estimators.ccsa import CCSA as CCSA
-from ._estimators.front import predictor as predictor
+from ._estimators.distribution_svm import MarginalTransferClassifier as MarginalTransferClassifier
+from ._estimators.domain_scorer import domain_scorer as domain_scorer
+from ._estimators.ensemble.classifier import AutoClassifier as AutoClassifier
+from ._estimators.ensemble.regressor import AutoRegressor as AutoRegressor
+from ._estimators.exemplar_svm import LowRankExemplarSVM as LowRankExemplarSVM
+from ._estimators.multiple_kernel import MultipleKernelClassifier as MultipleKernelClassifier
 from ._estimators.preprocessing.arcsinh import ArcsinhTransformer as ArcsinhTransformer
 from ._estimators.preprocessing.domain_scaler import DomainScaler as DomainScaler
 from ._estimators.preprocessing.gene_encoder import GeneEncoder as GeneEncoder
@@ -41,11 +45,8 @@ from ._estimators.projection.kfd import KFD as KFD
 from ._estimators.projection.mda import MDA as MDA
 from ._estimators.projection.sca import SCA as SCA
 from ._estimators.projection.stationary import StationaryCA as StationaryCA
-from ._estimators.svm.exemplar_svm import LowRankExemplarSVM as LowRankExemplarSVM
-from ._estimators.svm.marginal_transfer import (
-    MarginalTransferClassifier as MarginalTransferClassifier,
-)
-from ._estimators.svm.multiple_kernel import MultipleKernelClassifier as MultipleKernelClassifier
+from ._estimators.search import MDACV as MDACV
+from ._estimators.search import ProjectionCV as ProjectionCV
 from ._estimators.trust import novelty as novelty
 from ._estimators.trust import predict_interval as predict_interval
 from ._estimators.trust import predict_set as predict_set
@@ -54,9 +55,6 @@ from ._io.model.files import load_metadata as load_metadata
 from ._io.model.files import save as save
 from ._io.onnx.export import to_onnx as to_onnx
 from ._model.predictor import Predictor as Predictor
-from ._selection.domain_scorer import domain_scorer as domain_scorer
-from ._selection.mdacv import MDACV as MDACV
-from ._selection.search import ProjectionCV as ProjectionCV
 from ._verify.verification import Verification as Verification
 from ._verify.verification import verify as verify
 

@@ -1,6 +1,7 @@
 import pytest
 
-from kerneldg._compare import baselines, tuned_baselines
+from kerneldg._estimators import baselines
+from kerneldg._estimators import baselines as tuned_baselines
 
 
 @pytest.fixture(autouse=True)

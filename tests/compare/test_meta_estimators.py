@@ -25,7 +25,7 @@ from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._compare.ids import fit_with_ids
+from kerneldg._estimators.routing import fit_with_ids
 
 # The default final estimator of a stack warns of this in scikit-learn 1.6 with scipy 1.16.
 pytestmark = pytest.mark.filterwarnings("ignore:scipy.optimize:DeprecationWarning")

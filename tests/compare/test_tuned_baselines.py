@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._cli.main import main
-from kerneldg._compare import tuned_baselines as tuned
+from kerneldg._estimators import baselines as tuned
 
 X, y, domain = sites(separation=0.7)
 amount = X @ [1, 2, 0, 0] + np.random.default_rng(0).normal(size=len(y))

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, StratifiedKF
 import kerneldg as kdg
 from helpers import assert_same_features, sites
 from kerneldg import MDA
-from kerneldg._compare import baselines
 from kerneldg._engine.moments import Moments
+from kerneldg._estimators import baselines
 
 X, y, domain = sites(400, 5, separation=0.8)
 NEW = sites(30, 5, seed=1)[0]

@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._ensemble import knots, members
+from kerneldg._estimators.ensemble import members
+from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
 from kerneldg._holdout.calibration import Weighing
 

@@ -13,8 +13,7 @@ import kerneldg as kdg
 from helpers import sites
 from kerneldg._engine import linear as logistic
 from kerneldg._engine.training import Names, Training
-from kerneldg._ensemble.bases import Bases
-from kerneldg._ensemble.members import LINEAR, RBF, Member, fit_members
+from kerneldg._estimators.ensemble.members import LINEAR, RBF, Bases, Member, fit_members
 from kerneldg._model.record import through
 from kerneldg._model.steps import Expansion
 

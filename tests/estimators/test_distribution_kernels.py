@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from helpers import sites
 from kerneldg import reference
 from kerneldg._base import system as _memory
-from kerneldg._estimators.svm.marginal_transfer import MarginalTransferClassifier
-from kerneldg._estimators.svm.multiple_kernel import MultipleKernelClassifier
+from kerneldg._estimators.distribution_svm import MarginalTransferClassifier
+from kerneldg._estimators.multiple_kernel import MultipleKernelClassifier
 
 both = pytest.mark.parametrize("make", [MarginalTransferClassifier, MultipleKernelClassifier])
 

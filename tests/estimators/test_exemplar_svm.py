@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from helpers import sites
 from kerneldg import DomainWarning
 from kerneldg._base import system as _memory
-from kerneldg._estimators.svm.exemplar_svm import ExemplarLoss, LowRankExemplarSVM
+from kerneldg._estimators.exemplar_svm import ExemplarLoss, LowRankExemplarSVM
 
 X, Y, GROUPS = sites(24, d=3, separation=0.7)
 ROWS = np.c_[X, np.ones(len(X))]

@@ -9,7 +9,7 @@ from sklearn.base import clone
 import kerneldg as kdg
 from kerneldg._base import native as _native
 from kerneldg._base import sparse as _sparse
-from kerneldg._ensemble.knots import quantiles_of
+from kerneldg._estimators.ensemble.members import quantiles_of
 from kerneldg._model.fields import SparseRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")

@@ -21,7 +21,7 @@ import served_models
 from helpers import sites
 from kerneldg._base.native import KERNELS, Kernel, dense
 from kerneldg._cli.main import main
-from kerneldg._compare.ids import fit_with_ids
+from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._io.onnx import graph
 from kerneldg._model.heads import Blend, Chain, LinearHead, Temperature
 from kerneldg._model.steps import Expansion, Quantiles, Scale

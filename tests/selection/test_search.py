@@ -18,8 +18,8 @@ import kerneldg as kdg
 from helpers import sites
 from kerneldg import MDA, MDACV, ProjectionCV
 from kerneldg._engine import lapack as shifted
-from kerneldg._selection import sweep
-from kerneldg._selection.choice import choose, distance_from
+from kerneldg._estimators import sweep
+from kerneldg._estimators.search import choose, distance_from
 
 X, y, domain = sites(180, classes=4, separation=0.6)
 GRID = {"alpha": [1.0, 300.0], "gamma": [0.0, 1e3], "n_components": [1, 0.9, None]}

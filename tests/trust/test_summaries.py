@@ -10,7 +10,7 @@ import kerneldg as kdg
 from kerneldg._base.rows import dense
 from kerneldg._engine import averages
 from kerneldg._engine.training import Training
-from kerneldg._ensemble.knots import quantiles_of
+from kerneldg._estimators.ensemble.members import quantiles_of
 from kerneldg._estimators.preprocessing.gene_encoder import GeneEncoder
 from kerneldg._holdout.novelty import summarize
 from kerneldg._model.seen import GROUP_ROWS, HeldOut

@@ -14,7 +14,7 @@ import numpy as np
 from .._base import Array
 from .._base.checks import ShiftWarning
 from .._base.text import counted
-from .._estimators.pipelines import reaching_last
+from .._estimators.base import reaching_last
 from .._io.tables.files import list_files
 from .._io.tables.h5ad import CELL, is_h5ad
 from .._io.tables.limits import check_room

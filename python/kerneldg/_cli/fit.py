@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     """Train on every row, and save the model with its preprocessing."""
     from sklearn.pipeline import Pipeline
 
-    from .._estimators.trusted_fit import fit_with_trust
+    from .._estimators.trust import fit_with_trust
     from .._io.model.contents import refuse_rows, rows_foreseen
     from .._io.model.files import MODEL_FILE, write
     from .outputs import check_output, files_of

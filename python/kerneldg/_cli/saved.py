@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.text import counted, listed, position_names
-from .._estimators.front import model_of
-from .._estimators.pipelines import parts_of, steps_of
+from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._io.model.files import Stored, read

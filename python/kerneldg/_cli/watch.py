@@ -8,7 +8,7 @@ from .._base import Array
 from .._base.rows import is_sparse
 from .._base.text import listed
 from .._diagnostics.site_check import JUDGED_ROWS
-from .._estimators.pipelines import input_names
+from .._estimators.base import input_names
 from .._holdout.alarm import Alarm, check_batch
 from .._holdout.novelty import FEWEST_ROWS
 from .console import tell

@@ -13,8 +13,20 @@ from .._base.checks import check_choice, check_number
 from .._base.native import threads_from
 from .._base.system import progress_bar
 from .._engine.weights import check_class_weight, check_named_classes
+from .._estimators.baselines import (
+    BASELINE_ROWS,
+    BOOSTED_COLUMNS,
+    NEAREST,
+    SVM,
+    PooledBoosting,
+    PooledBoostingRegressor,
+    PooledLogistic,
+    PooledNearest,
+    PooledRidge,
+    PooledSVM,
+    may_need_probabilities,
+)
 from .._holdout.scoring import RMSE
-from .baselines import BASELINE_ROWS, NEAREST, SVM, PooledNearest, PooledSVM, may_need_probabilities
 from .comparison import Comparison
 from .design import Design, read_task
 from .fold_fits import (
@@ -27,13 +39,6 @@ from .held_out import KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
 from .new_site import replayable
 from .scoring import Answer, DomainScoring, named_scores
-from .tuned_baselines import (
-    BOOSTED_COLUMNS,
-    PooledBoosting,
-    PooledBoostingRegressor,
-    PooledLogistic,
-    PooledRidge,
-)
 
 LOGISTIC, BOOSTING = "pooled logistic", "pooled boosting"
 RIDGE, MEAN = "pooled ridge", "pooled mean"

@@ -12,9 +12,9 @@ from .._base import Array
 from .._base.checks import as_ids, as_rows, check_choice, encode
 from .._base.rows import is_sparse
 from .._engine.weights import ALL_ZERO, read_weights
-from .._estimators.validation import continuous_values, encode_classes, require_two_classes
-from .baselines import NEAREST
-from .ids import unweighted_parts
+from .._estimators.baselines import NEAREST
+from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
+from .._estimators.routing import unweighted_parts
 
 
 def check_for_baselines(X: Any, name: str) -> None:

@@ -14,9 +14,9 @@ from .._base import Array
 from .._base.checks import ShiftWarning
 from .._base.rows import is_sparse
 from .._engine.weights import weights_of
+from .._estimators.routing import fit_transform_with_ids, fit_with_ids
 from .._holdout.scoring import copy_of
 from .design import Design, check_for_baselines
-from .ids import fit_transform_with_ids, fit_with_ids
 from .importances import FoldModel
 from .scoring import Answer, DomainScoring, answer
 

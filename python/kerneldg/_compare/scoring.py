@@ -11,6 +11,7 @@ import numpy as np
 from .._base import Array
 from .._base.rows import members_of
 from .._engine.weights import weights_of
+from .._estimators.domain_scorer import per_domain
 from .._holdout.scoring import (
     RMSE,
     Judge,
@@ -28,7 +29,6 @@ from .._holdout.scoring import (
     takes_weights,
     value_scorer,
 )
-from .._selection.domain_scorer import per_domain
 
 # Each block costs every method a score of nearly all rows. At 50, Student's multiplier is within
 # 3% of its limit.

@@ -7,11 +7,11 @@ import numpy as np
 
 from .._base import Rows
 from .._base.result_table import ResultTable
-from .._estimators.pipelines import input_names, parts_of, reaching_last
+from .._estimators.base import input_names, parts_of, reaching_last
+from .._estimators.inputs import read_rows
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.trust import sources_of
-from .._estimators.validation import read_rows
 from .._holdout.alarm import Shift
 from .user_columns import (
     USUAL_SHARE,

@@ -10,7 +10,7 @@ from .._base import Array
 from .._base.result_table import ResultTable
 from .._base.rows import dense
 from .._base.text import counted
-from .._estimators.pipelines import input_names
+from .._estimators.base import input_names
 from .._estimators.trust import seen_by, sources_of
 from .._holdout.alarm import check_batch
 from .._model.model import Model

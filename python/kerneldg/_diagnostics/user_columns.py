@@ -11,10 +11,10 @@ from .._base import Array
 from .._base.frames import as_pandas, column_names
 from .._base.rows import column_blocks
 from .._base.text import NameIndex, as_text, listed
-from .._estimators.pipelines import input_names
+from .._estimators.base import input_names
+from .._estimators.inputs import read_rows
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
-from .._estimators.validation import read_rows
 from .._holdout.novelty import FEWEST_ROWS
 
 # This share of unseen categories, or of gaps beyond the sources', counts as a shift of 1.

@@ -19,10 +19,8 @@ from .._engine.training import Training
 from .._model.heads import LinearHead
 from .._model.model import Model
 from .._model.steps import Layer
-from .conventions import UsesDomains, all_or_nothing
-from .fit_input import Reading
-from .front import HoldsModel
-from .row_scaling import scale_to_radius
+from .base import HoldsModel, UsesDomains, all_or_nothing, scale_to_radius
+from .inputs import Reading
 
 # The authors' program draws one same-class pair for every three of different classes.
 _SAME_CLASS_SHARE = 0.25

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._base.text import counted
-from .._compare.baselines import BASELINE_ROWS, NEAREST, SEARCH_ROWS, SVM
 from .._compare.compare import BOOSTING, LOGISTIC, MEAN, RIDGE
 from .._compare.comparison import Comparison
 from .._compare.new_site import LEAST_DOMAINS
+from .._estimators.baselines import BASELINE_ROWS, NEAREST, SEARCH_ROWS, SVM
 from .forest import NEW_SITE_LEVEL
 from .markup import aside, escape, score_name
 from .provenance import Provenance

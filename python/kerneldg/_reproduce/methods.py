@@ -15,12 +15,12 @@ from .._base import Array
 from .._base.arrays import gram, median_bandwidth
 from .._engine.problem import count_components
 from .._estimators.ccsa import CCSA
+from .._estimators.exemplar_svm import LowRankExemplarSVM
 from .._estimators.projection.cidg import CIDG
 from .._estimators.projection.dica import DICA
 from .._estimators.projection.kfd import KFD
 from .._estimators.projection.mda import MDA
 from .._estimators.projection.sca import SCA
-from .._estimators.svm.exemplar_svm import LowRankExemplarSVM
 
 # Multiples m of the median squared distance d_M, in the kernel exp(-|x - x'|^2 / (m d_M)).
 _WIDTHS = (0.1, 0.2, 0.5, 1, 2, 5)

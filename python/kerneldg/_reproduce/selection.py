@@ -9,9 +9,9 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._base import Array
-from .._estimators.conventions import UsesDomains
+from .._estimators.base import UsesDomains
 from .._estimators.projection.base import KernelProjection
-from .._selection.search import ProjectionCV
+from .._estimators.search import ProjectionCV
 from .methods import Recipe
 from .sample import LabelledRows
 

@@ -10,9 +10,8 @@ from ..._base.checks import check_number
 from ..._base.rows import is_sparse
 from ..._model.model import Model
 from ..._model.steps import Arcsinh
-from ..conventions import all_or_nothing
-from ..front import HoldsModel
-from ..validation import read_rows
+from ..base import HoldsModel, all_or_nothing
+from ..inputs import read_rows
 
 
 class ArcsinhTransformer(HoldsModel, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

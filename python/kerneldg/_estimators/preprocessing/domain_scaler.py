@@ -21,9 +21,8 @@ from ..._base.rows import dense, members_of, precision
 from ..._model.model import Model
 from ..._model.seen import GROUP_ROWS
 from ..._model.steps import ScaleBatch, column_moments
-from ..conventions import UsesDomains, all_or_nothing
-from ..front import describe_inputs
-from ..validation import encode_classes, read_ids, read_rows, read_y, warn_if_confounded
+from ..base import UsesDomains, all_or_nothing, describe_inputs
+from ..inputs import encode_classes, read_ids, read_rows, read_y, warn_if_confounded
 
 
 def _blocks(X: Rows, codes: Array) -> Iterator[tuple[Array, Array]]:

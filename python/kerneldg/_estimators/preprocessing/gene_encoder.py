@@ -17,10 +17,9 @@ from ..._base.rows import column_blocks, dense, is_sparse
 from ..._base.text import LARGEST_NUMBER, NameIndex, position_names
 from ..._model.record import Step, through
 from ..._model.steps import Scale, Table
-from ..conventions import all_or_nothing
+from ..base import all_or_nothing
 from . import disclosure
-from .frame_columns import Categories
-from .table_encoder import TableEncoder
+from .table_encoder import Categories, TableEncoder
 
 _VALUES_AT_ONCE = 2**18
 

@@ -1,12 +1,14 @@
-"""What the projection methods share: fitting through the engine, and applying the result."""
+"""What the projection methods share: fitting, whole or in chunks, and applying the result."""
 
 from collections.abc import Callable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import Array, Rows, Target, native
@@ -16,21 +18,107 @@ from ..._base.threads import blas_threads
 from ..._engine import fit as engine
 from ..._engine.fit import Specification
 from ..._engine.kernels import KernelSpec
-from ..._engine.moments import Stream
+from ..._engine.moments import FeatureMap, Stream
 from ..._engine.nystrom import LandmarkSolver
 from ..._engine.problem import Method
-from ..._engine.training import Training
-from ..._engine.weights import check_named_classes
+from ..._engine.training import Source, Total, Training
+from ..._engine.weights import check_class_weight, check_named_classes, weigh_classes
 from ..._holdout.fitting import calibrated, fit_as_specified
+from ..._holdout.landmarks import LandmarkFit
 from ..._model.model import Model
 from ..._model.steps import CenterBatch, Expansion
-from ..conventions import UsesDomainsAndWeights, all_or_nothing
-from ..fit_input import Reading
-from ..front import HoldsModel
-from ..parameters import with_parameters
-from ..validation import read_rows, read_seed, require_two_classes, warn_if_confounded
-from . import distributed
-from .streaming import extend
+from .. import distributed
+from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, with_parameters
+from ..inputs import (
+    Reading,
+    read_ids,
+    read_rows,
+    read_seed,
+    require_two_classes,
+    warn_if_confounded,
+)
+from ..trust import GivesSets
+
+# Fitting from data that never is in memory at once.
+
+
+@dataclass(frozen=True, eq=False)
+class _Joined:
+    """The rows that an exact fit kept, and new ones."""
+
+    earlier: Training
+    new: Source
+
+    @property
+    def n_columns(self) -> int:
+        return self.new.n_columns
+
+    def total(self, work: Callable[[Training], Total]) -> Total:
+        first: Any = work(self.earlier)
+        total: Total = first + self.new.total(work)
+        return total
+
+
+def _check_values(features: FeatureMap, values: Array | None, *, first: bool) -> None:
+    """The first chunk fixes the kernel on a continuous target, and must be typical of the rest."""
+    if features.response is None or values is None:
+        return
+    if first and not np.ptp(values):
+        raise ValueError(
+            f"y is constant in the first chunk (n_samples={len(values)}), which sets the scale of "
+            "a continuous target. Start with a chunk that is typical of the data."
+        )
+    covered = (features.response(values[:: 1 + len(values) // 1000])[:, :-1] ** 2).sum(axis=1)
+    if np.mean(covered < 0.5) > 0.05:
+        warn(
+            "Many values of y lie far outside those of the first chunk, and the projection cannot "
+            "learn from them. Start with a chunk that is typical of the data."
+        )
+
+
+def _source(spec: Specification, estimator: Any, X: Any, per_row: tuple[Any, ...]) -> Source | None:
+    reading = Reading.of(spec)
+    if not distributed.is_dask(X):
+        given = reading.part(estimator, X, *per_row)
+        return None if given is None else given.training
+    named = dict(zip(("y", "groups", "sample_domain", "sample_weight"), per_row, strict=True))
+    if named["groups"] is None and named["sample_domain"] is None:  # not on every worker
+        read_ids(estimator, 1, None, None, needed=reading.needs_ids)
+    named = named if reading.target else named | {"y": None}
+    return distributed.Blocks(clone(estimator), replace(reading, needs_ids=False), X, named)
+
+
+def extend(
+    earlier: Stream | Training | None,
+    spec: Specification,
+    estimator: Any,
+    X: Any,
+    per_row: tuple[Any, ...],
+    *,
+    more_to_come: bool,
+) -> tuple[LandmarkFit, Stream] | None:
+    """Add validated rows or a Dask collection. None if the chunk has no row that counts.
+
+    `per_row` holds y, groups, sample_domain and sample_weight.
+    """
+    if isinstance(earlier, Stream) and earlier.spec != spec.kernel:
+        raise ValueError("The kernel's parameters have changed since the last fit. Call fit.")
+    if (chunk := _source(spec, estimator, X, per_row)) is None:
+        return None
+    source = chunk
+    if isinstance(earlier, Training):  # its weights include those of its classes already
+        given = spec.class_weight if isinstance(spec.class_weight, dict) else {}
+        undone = {label: 1 / weight for label, weight in given.items()}
+        source = _Joined(weigh_classes(earlier, undone or None), chunk)
+    landmarks = LandmarkFit(spec, source, more_to_come=more_to_come)
+    stream = landmarks.stream(earlier if isinstance(earlier, Stream) else None)
+    if isinstance(chunk, Training):
+        _check_values(stream.features, chunk.values, first=earlier is None)
+    return landmarks, stream
+
+
+# What the projection methods share: fitting through the engine, and applying the result.
+
 
 _CANNOT_STREAM = (
     "partial_fit and Dask input need landmarks and keep no rows, which rules out n_landmarks=None, "
@@ -334,4 +422,78 @@ class KernelProjection(
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._pairwise
+        return tags
+
+
+# A projection with a classifier or a regressor on its features.
+
+
+_if_supervised = available_if(lambda self: self._target is not None)
+_if_classifier = available_if(lambda self: self._target == "classes")
+_if_gaussian = available_if(lambda self: self._target == "classes" and self.head == "gaussian")
+
+
+@with_parameters
+class SupervisedProjection(GivesSets, KernelProjection):
+    """`_target` decides whether this is a classifier, a regressor or a plain transformer."""
+
+    head: str = "gaussian"
+    class_weight: Any = None
+    calibration: str | None = None
+
+    @property
+    def _target(self) -> Target:
+        return "classes"
+
+    def specification(self) -> Specification:
+        """:meta private:"""
+        spec = super().specification()
+        check_choice("head", self.head, ("gaussian", "1nn"))
+        if self.class_weight is not None and spec.target != "classes":
+            raise ValueError("class_weight needs target='classes'. Use sample_weight.")
+        check_choice("calibration", self.calibration, (None, "domains"))
+        if self.calibration is not None and spec.target != "classes":
+            raise ValueError("calibration needs target='classes'.")
+        return replace(
+            spec,
+            head=None if spec.target is None else self.head,
+            class_weight=check_class_weight(self.class_weight),
+            calibrate=self.calibration is not None,
+        )
+
+    @_if_supervised
+    def predict(self, X: Any) -> Array:
+        """Return the class, or the value, of each row: an array of shape (n_new,)."""
+        return self._apply("predict", Model.predict, X)
+
+    @_if_classifier
+    def predict_proba(self, X: Any) -> Array:
+        """Return probabilities of shape (n_new, n_classes), in the order of `classes_`.
+
+        Without ``calibration="domains"`` they are fitted to the training rows, so at a new domain
+        they are too sure, and the 1-NN head gives only 0 and 1.
+        """
+        return self._apply("predict_proba", Model.probabilities, X)
+
+    @_if_gaussian
+    def decision_function(self, X: Any) -> Array:
+        """Return the Gaussian head's score for each class; for two classes, the log odds."""
+        return self._apply("decision_function", Model.decisions, X)
+
+    @_if_supervised
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy or, for a continuous target, R^2."""
+        metric = accuracy_score if self._target == "classes" else r2_score
+        if distributed.is_dask(X):
+            answers, given = distributed.answers_with(self, X, {"y": y, "weights": sample_weight})
+            return float(metric(given["y"], answers, sample_weight=given["weights"]))
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._target is not None
+        if self._target == "classes":
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        elif self._target == "continuous":
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags

@@ -5,9 +5,8 @@ from ..._base.checks import check_choice, check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method
 from ..._engine.smoother import skewed_scatter, smoothed_scatter
-from ..parameters import with_parameters
-from .base import KernelProjection
-from .supervised import SupervisedProjection
+from ..base import with_parameters
+from .base import KernelProjection, SupervisedProjection
 
 
 @with_parameters

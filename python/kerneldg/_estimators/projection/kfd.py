@@ -3,8 +3,8 @@
 from ..._base.checks import check_number
 from ..._engine import terms
 from ..._engine.problem import Method
-from ..parameters import with_parameters
-from .supervised import SupervisedProjection
+from ..base import with_parameters
+from .base import SupervisedProjection
 
 
 @with_parameters

@@ -3,8 +3,8 @@
 from ..._base.checks import check_choice, check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method, given_or
-from ..parameters import with_parameters
-from .supervised import SupervisedProjection
+from ..base import with_parameters
+from .base import SupervisedProjection
 
 # Twice the rows beat once and four times on held-out domains of seven real sets.
 ALPHA_PER_ROW = 2.0

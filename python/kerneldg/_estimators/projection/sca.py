@@ -3,8 +3,8 @@
 from ..._base.checks import check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method, given_or
-from ..parameters import with_parameters
-from .supervised import SupervisedProjection
+from ..base import with_parameters
+from .base import SupervisedProjection
 
 _DELTA_PER_ROW = 0.01
 

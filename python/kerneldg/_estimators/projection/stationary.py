@@ -5,8 +5,8 @@ from ..._base.checks import check_choice, check_number
 from ..._engine import terms
 from ..._engine.problem import DOMAINS, Method
 from ..._engine.smoother import smoothed_scatter
-from ..parameters import with_parameters
-from .supervised import SupervisedProjection
+from ..base import with_parameters
+from .base import SupervisedProjection
 
 
 @with_parameters

@@ -12,14 +12,13 @@ from sklearn.preprocessing import StandardScaler
 
 from ..._base import Array
 from ..._base.rows import dense, is_sparse
-from ..._compare.deployed.svm import PooledSVMClassifier
 from ..._engine.training import Training
-from ..._estimators.front import model_of
-from ..._estimators.pipelines import parts_of, steps_of
+from ..._estimators.base import model_of, parts_of, steps_of
+from ..._estimators.baselines import PooledSVMClassifier
+from ..._estimators.distribution_svm import MarginalTransferClassifier
+from ..._estimators.exemplar_svm import LowRankExemplarSVM
+from ..._estimators.multiple_kernel import MultipleKernelClassifier
 from ..._estimators.preprocessing.table_encoder import TableEncoder
-from ..._estimators.svm.exemplar_svm import LowRankExemplarSVM
-from ..._estimators.svm.marginal_transfer import MarginalTransferClassifier
-from ..._estimators.svm.multiple_kernel import MultipleKernelClassifier
 from ..._model.heads import ExemplarHead, NearestHead
 from ..._model.record import Record
 from ..._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors

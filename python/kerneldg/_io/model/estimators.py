@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ..._base import Array
 from ..._base.rows import is_sparse
-from ..._estimators.front import HoldsModel, model_of
+from ..._estimators.base import HoldsModel, model_of
 from ..._model.fields import AnyRows, Many, Maybe, Reader, UnsupportedError, Writer, not_known
 from ..._model.schema import MODEL
 from .state import FIT_STATE

@@ -12,8 +12,7 @@ from ... import __version__
 from ..._base import Array
 from ..._base.checks import check_choice
 from ..._base.text import position_names
-from ..._estimators.front import model_of
-from ..._estimators.pipelines import parts_of
+from ..._estimators.base import model_of, parts_of
 from ..._model.model import Model
 from ..._model.steps import Table
 from ..model.contents import refuse_rows, rows_held

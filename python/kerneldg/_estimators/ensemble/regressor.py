@@ -8,22 +8,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Array
-from .._base.result_table import ResultTable
-from .._base.rows import dense
-from .._base.threads import blas_threads
-from .._engine.training import Training
-from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
-from .._estimators.fit_input import Reading
-from .._estimators.front import HoldsModel
-from .._estimators.trust import MeasuresNovelty, predict_interval
-from .._estimators.validation import read_seed
-from .._holdout.calibration import convex_weights
-from .._holdout.novelty import observe
-from .._model.heads import WeightedSum
-from .._model.model import Model
-from .bases import Bases, Basis
-from .members import PENALTIES, RBF, RIDGES, Path, relevance
+from ..._base import Array
+from ..._base.result_table import ResultTable
+from ..._base.rows import dense
+from ..._base.threads import blas_threads
+from ..._engine.training import Training
+from ..._holdout.calibration import convex_weights
+from ..._holdout.novelty import observe
+from ..._model.heads import WeightedSum
+from ..._model.model import Model
+from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
+from ..inputs import Reading, read_seed
+from ..trust import MeasuresNovelty, predict_interval
+from .members import PENALTIES, RBF, RIDGES, Bases, Basis, Path, relevance
 
 # Of the ridges' residuals: in the folds, which only rank them, and in the model.
 _ROUGH, _FINE = 1e-3, 1e-7

@@ -11,7 +11,6 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._base import Array
 from .._base.checks import DomainWarning, as_ids, encode, warn
 from .._engine.weights import read_weights
-from .._estimators.validation import read_ids
 from .._holdout.scoring import (
     Judge,
     check_scorer,
@@ -19,6 +18,7 @@ from .._holdout.scoring import (
     reads_only_predictions,
     value_scorer,
 )
+from .inputs import read_ids
 
 
 @dataclass(frozen=True)

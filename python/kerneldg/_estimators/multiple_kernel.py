@@ -15,13 +15,18 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._base import Array
-from ..._base.checks import check_kernel, check_number, warn
-from ..._engine.kernels import KernelSpec
-from ..._engine.training import Training
-from ..._model.svm import Summand, class_blocks
-from .distribution_kernel import DistributionClassifier, averaging, multiply_by_domains
-from .libsvm import Duals, solve_svm
+from .._base import Array
+from .._base.checks import check_kernel, check_number, warn
+from .._engine.kernels import KernelSpec
+from .._engine.training import Training
+from .._model.svm import Summand, class_blocks
+from .distribution_svm import (
+    DistributionClassifier,
+    Duals,
+    averaging,
+    multiply_by_domains,
+    solve_svm,
+)
 
 _DEFAULT_KERNELS = (
     {"kernel": "rbf", "bandwidth_scale": 0.5},

@@ -26,8 +26,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base.checks import as_ids, encode
 from .._engine.weights import weight_keywords
 from .._holdout.scoring import takes_weights
-from .._selection.folds import ignores_groups
-from .._selection.search import Search
+from .search import Search, ignores_groups
 
 _IDS = ("groups", "sample_domain")
 _WEIGHTS = "sample_weight"

@@ -10,18 +10,16 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._base import Array, Rows
-from ..._base.checks import check_number, warn
-from ..._base.rows import dense
-from ..._base.system import require_memory
-from ..._base.threads import blas_threads, interruptibly
-from ..._engine import lapack
-from ..._model.heads import ExemplarHead
-from ..._model.model import Model
-from ..conventions import UsesDomains, all_or_nothing
-from ..fit_input import Reading
-from ..front import HoldsModel
-from ..row_scaling import scale_to_radius
+from .._base import Array, Rows
+from .._base.checks import check_number, warn
+from .._base.rows import dense
+from .._base.system import require_memory
+from .._base.threads import blas_threads, interruptibly
+from .._engine import lapack
+from .._model.heads import ExemplarHead
+from .._model.model import Model
+from .base import HoldsModel, UsesDomains, all_or_nothing, scale_to_radius
+from .inputs import Reading
 
 # Pairs of steps that L-BFGS remembers. Each is as large as the weights.
 _HISTORY = 5

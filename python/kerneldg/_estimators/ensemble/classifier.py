@@ -16,26 +16,23 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Array, native
-from .._base.checks import DomainWarning, check_choice, warn
-from .._base.result_table import ResultTable
-from .._base.rows import in_memory, rows_differ
-from .._base.threads import blas_threads, run_tasks, threads_per_task
-from .._engine.training import Training
-from .._engine.weights import ClassWeight, check_class_weight
-from .._estimators.conventions import UsesDomainsAndWeights, all_or_nothing
-from .._estimators.fit_input import Reading
-from .._estimators.front import HoldsModel
-from .._estimators.trust import MeasuresNovelty, check_coverage, seen_by
-from .._estimators.validation import read_seed
-from .._holdout.calibration import Weighing
-from .._holdout.novelty import observe
-from .._model.model import Model
-from .._model.record import Head, through
-from .._model.steps import Expansion
+from ..._base import Array, native
+from ..._base.checks import DomainWarning, check_choice, warn
+from ..._base.result_table import ResultTable
+from ..._base.rows import in_memory, rows_differ
+from ..._base.threads import blas_threads, run_tasks, threads_per_task
+from ..._engine.training import Training
+from ..._engine.weights import ClassWeight, check_class_weight
+from ..._holdout.calibration import Weighing
+from ..._holdout.novelty import observe
+from ..._model.model import Model
+from ..._model.record import Head, through
+from ..._model.steps import Expansion
+from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
+from ..inputs import Reading, read_seed
+from ..trust import MeasuresNovelty, check_coverage, seen_by
 from .adapting import Adapting
-from .bases import Bases
-from .members import MEMBERS, QUANTILES, RBF, Member, fit_members
+from .members import MEMBERS, QUANTILES, RBF, Bases, Member, fit_members
 
 # On wider rows, the members on quantiles would double the model's size, and seldom get weight.
 _MOST_QUANTILE_COLUMNS = 300

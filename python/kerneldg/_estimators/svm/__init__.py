@@ -1,1 +1,0 @@
-"""The classifiers that are built on SVMs."""

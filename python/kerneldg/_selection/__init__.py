@@ -1,1 +1,0 @@
-"""Choosing a projection's parameters on held-out source domains."""
