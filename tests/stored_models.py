@@ -18,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._estimators.routing import fit_with_ids
-from kerneldg._io.model.contents import rows_held
-from kerneldg._io.model.files import FORMAT_VERSION
+from kerneldg._files.contents import rows_held
+from kerneldg._files.model_file import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 METHODS = ("predict", "predict_proba", "decision_function", "transform")

@@ -50,10 +50,10 @@ from ._estimators.search import ProjectionCV as ProjectionCV
 from ._estimators.trust import novelty as novelty
 from ._estimators.trust import predict_interval as predict_interval
 from ._estimators.trust import predict_set as predict_set
-from ._io.model.files import load as load
-from ._io.model.files import load_metadata as load_metadata
-from ._io.model.files import save as save
-from ._io.onnx.export import to_onnx as to_onnx
+from ._files.model_file import load as load
+from ._files.model_file import load_metadata as load_metadata
+from ._files.model_file import save as save
+from ._files.onnx import to_onnx as to_onnx
 from ._model.predictor import Predictor as Predictor
 from ._verify.verification import Verification as Verification
 from ._verify.verification import verify as verify

@@ -22,7 +22,7 @@ from helpers import sites
 from kerneldg._base.native import KERNELS, Kernel, dense
 from kerneldg._cli.main import main
 from kerneldg._estimators.routing import fit_with_ids
-from kerneldg._io.onnx import graph
+from kerneldg._files import onnx as graph
 from kerneldg._model.heads import Blend, Chain, LinearHead, Temperature
 from kerneldg._model.steps import Expansion, Quantiles, Scale
 from kerneldg._model.svm import Machines, OddsHead, Summand

@@ -18,7 +18,7 @@ import kerneldg as kdg
 from helpers import sites
 from kerneldg._cli.main import main
 from kerneldg._estimators.routing import fit_with_ids
-from kerneldg._io.model.files import read
+from kerneldg._files.model_file import read
 from stored_models import STORED
 
 X, y, domain = sites(90, 3)

@@ -14,7 +14,7 @@ from sklearn.base import clone
 import kerneldg as kdg
 from kerneldg._cli.main import main
 from kerneldg._estimators.base import model_of, steps_of
-from kerneldg._io.model.files import FORMAT_VERSION, read
+from kerneldg._files.model_file import FORMAT_VERSION, read
 from stored_models import CLASSES, KINDS, STORED, STREAMS, outputs, stored_outputs, training
 
 # The classes of each file's records.

@@ -35,8 +35,8 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     """Write a model as ONNX. The file's metadata has its columns' order and categories' codes."""
     from .._base.writing import replacing
-    from .._io.model.files import load
-    from .._io.onnx.export import to_onnx
+    from .._files.model_file import load
+    from .._files.onnx import to_onnx
     from .outputs import ONNX, check_output
 
     if args.output.suffix.lower() == ".kdg":

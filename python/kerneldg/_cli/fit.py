@@ -51,8 +51,8 @@ def run(args: argparse.Namespace) -> None:
     from sklearn.pipeline import Pipeline
 
     from .._estimators.trust import fit_with_trust
-    from .._io.model.contents import refuse_rows, rows_foreseen
-    from .._io.model.files import MODEL_FILE, write
+    from .._files.contents import refuse_rows, rows_foreseen
+    from .._files.model_file import MODEL_FILE, write
     from .outputs import check_output, files_of
     from .saved import Origin, Saved
 

@@ -82,8 +82,8 @@ def make(
 
 def how_to_deploy(result: Any, scoring: str | None, positive: str | None) -> list[str]:
     """A line on fitting the winner of a comparison, if it is a baseline. `scoring` led it."""
+    from .._files.contents import rows_foreseen
     from .._holdout.scoring import ONE_SIDED
-    from .._io.model.contents import rows_foreseen
 
     if result.best not in result.baselines:
         return []

@@ -12,7 +12,7 @@ from .._base.text import counted, listed, position_names
 from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
-from .._io.model.files import Stored, read
+from .._files.model_file import Stored, read
 from .._io.tables.chunks import ReadOptions
 from .._io.tables.h5ad import are_h5ad
 from .._io.tables.h5ad_rows import read_new_cells

@@ -1,4 +1,4 @@
-"""Saving and loading, in whichever version a file is."""
+"""Saving and loading an estimator, in whichever version a file is."""
 
 import json
 import os
@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
-from ... import __version__
-from ..._base.checks import check_choice, warn
-from ..._base.writing import FileKind, replacing
-from ..._model.archive import Archive, Refusal, write_archive
+from .. import __version__
+from .._base.checks import check_choice, warn
+from .._base.writing import FileKind, replacing
+from .._model.archive import Archive, Refusal, write_archive
 from .contents import extras_held, refuse_rows, rows_held
 from .estimators import Description, restore
 from .version1 import migrate

@@ -8,12 +8,81 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..._base import Array
-from ..._base.rows import is_sparse
-from ..._estimators.base import HoldsModel, model_of
-from ..._model.fields import AnyRows, Many, Maybe, Reader, UnsupportedError, Writer, not_known
-from ..._model.schema import MODEL
-from .state import FIT_STATE
+from .._base import Array
+from .._base.rows import is_sparse
+from .._engine.kernels import KernelSpec
+from .._engine.moments import FeatureMap, Moments, ResponseMap, Stream
+from .._engine.training import Cells, Names, Training
+from .._estimators.base import HoldsModel, model_of
+from .._model.fields import (
+    BOOLEAN,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    VALUE,
+    AnyRows,
+    Many,
+    Maybe,
+    OneOf,
+    Reader,
+    UnsupportedError,
+    Writer,
+    floats,
+    integers,
+    not_known,
+)
+from .._model.schema import ALL, KERNEL, MODEL, part
+
+# The schema of what `partial_fit` goes on from.
+
+
+ALL.append(FIT_STATE := OneOf("fit state"))
+NAMES = part("names", Names, classes=VALUE, domains=VALUE)
+CELLS = part(
+    "cells", Cells, domain=integers("k"), label=integers("k"), count=integers("k"), mass=floats("k")
+)
+KERNEL_SPEC = part(
+    "kernel_parameters",
+    KernelSpec,
+    name=TEXT,
+    bandwidth=VALUE,
+    scale=NUMBER,
+    degree=INTEGER,
+    coef0=NUMBER,
+    centered=BOOLEAN,
+)
+RESPONSE_MAP = part("bumps", ResponseMap, middle=NUMBER, bandwidth=NUMBER, centers=floats("p"))
+FEATURE_MAP = part(
+    "feature_map",
+    FeatureMap,
+    kernel=KERNEL,
+    rows=AnyRows("nd"),
+    shift=floats("n"),
+    response=Maybe(RESPONSE_MAP),
+    free_of_rows=Maybe(BOOLEAN),
+)
+MOMENTS = part(
+    "moments",
+    Moments,
+    names=NAMES,
+    cells=CELLS,
+    sums=floats("kw"),
+    second=floats("aa"),
+    unlabelled_second=floats("bb"),
+    rounding=NUMBER,
+)
+FIT_STATE.add("stream", Stream, spec=KERNEL_SPEC, features=FEATURE_MAP, moments=MOMENTS)
+FIT_STATE.add(
+    "training",
+    Training,
+    X=AnyRows("nd"),
+    labels=integers("n"),
+    domains=integers("n"),
+    values=Maybe(floats("n")),
+    names=NAMES,
+    weights=Maybe(floats("n")),
+)
+
 
 _STAGES, _STATE, _ROWS = Many(Maybe(MODEL)), Maybe(FIT_STATE), AnyRows("nd")
 

@@ -10,20 +10,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 
-from ..._base import Array
-from ..._base.rows import dense, is_sparse
-from ..._engine.training import Training
-from ..._estimators.base import model_of, parts_of, steps_of
-from ..._estimators.baselines import PooledSVMClassifier
-from ..._estimators.distribution_svm import MarginalTransferClassifier
-from ..._estimators.exemplar_svm import LowRankExemplarSVM
-from ..._estimators.multiple_kernel import MultipleKernelClassifier
-from ..._estimators.preprocessing.table_encoder import TableEncoder
-from ..._model.heads import ExemplarHead, NearestHead
-from ..._model.record import Record
-from ..._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors
-from ..._model.steps import Expansion, Quantiles, SparseQuantiles
-from ..._model.svm import DistributionKernel, Machines
+from .._base import Array
+from .._base.rows import dense, is_sparse
+from .._engine.training import Training
+from .._estimators.base import model_of, parts_of, steps_of
+from .._estimators.baselines import PooledSVMClassifier
+from .._estimators.distribution_svm import MarginalTransferClassifier
+from .._estimators.exemplar_svm import LowRankExemplarSVM
+from .._estimators.multiple_kernel import MultipleKernelClassifier
+from .._estimators.preprocessing.table_encoder import TableEncoder
+from .._model.heads import ExemplarHead, NearestHead
+from .._model.record import Record
+from .._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors
+from .._model.steps import Expansion, Quantiles, SparseQuantiles
+from .._model.svm import DistributionKernel, Machines
 
 _KNOTS = "single rows' values, as quantiles"
 # A record of these kinds holds rows, unless its `free_of_rows` is true. Some have no such field.

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._base import Array
-from ..._base.native import Kernel
-from ..._engine.kernels import KernelSpec
-from ..._engine.moments import FeatureMap, Moments, ResponseMap, Stream
-from ..._engine.training import Cells, Names, Training
-from ..._model.fields import Reader
-from ..._model.heads import (
+from .._base import Array
+from .._base.native import Kernel
+from .._engine.kernels import KernelSpec
+from .._engine.moments import FeatureMap, Moments, ResponseMap, Stream
+from .._engine.training import Cells, Names, Training
+from .._model.fields import Reader
+from .._model.heads import (
     Blend,
     Chain,
     ExemplarHead,
@@ -27,10 +27,10 @@ from ..._model.heads import (
     NearestHead,
     Temperature,
 )
-from ..._model.model import Model
-from ..._model.record import Head, Step
-from ..._model.steps import CenterBatch, Expansion, Layer, Quantiles, Scale
-from ..._model.svm import DistributionKernel, Machines, OddsHead, Summand, VotingHead
+from .._model.model import Model
+from .._model.record import Head, Step
+from .._model.steps import CenterBatch, Expansion, Layer, Quantiles, Scale
+from .._model.svm import DistributionKernel, Machines, OddsHead, Summand, VotingHead
 from .estimators import build
 
 State = dict[str, Any]

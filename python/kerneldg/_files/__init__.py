@@ -1,0 +1,1 @@
+"""Model files and ONNX: plain arrays and JSON, never pickle. See docs/file-format.md."""
