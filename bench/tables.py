@@ -11,8 +11,8 @@ import pandas as pd
 
 from harness import best_times, report, run, sites
 from kerneldg._cli.main import main
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.training import Roles, read_training
 
 ROWS, COLUMNS, GAPS = 400_000, 30, 0.02
 DIGITS = {"4 decimals": 4, "all digits": None}

@@ -20,7 +20,7 @@ import kerneldg as kdg
 from helpers import sites
 from kerneldg._cli.main import main
 from kerneldg._cli.methods import METHODS
-from kerneldg._io.tables import limits
+from kerneldg._tables import limits
 
 ROLES = ("--label", "kind", "--domain", "site")
 FEATURES = ["a", "b", "c", "d"]

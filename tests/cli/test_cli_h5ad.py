@@ -12,7 +12,7 @@ from scipy import sparse
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
-from kerneldg._io.tables import h5ad
+from kerneldg._tables import h5ad
 
 anndata = pytest.importorskip("anndata")
 h5py = pytest.importorskip("h5py")

@@ -18,8 +18,8 @@ from kerneldg._cli import samples
 from kerneldg._cli.main import main
 from kerneldg._cli.methods import METHODS
 from kerneldg._estimators.preprocessing.table_encoder import TableEncoder
-from kerneldg._io.tables import limits
 from kerneldg._model.steps import Expansion
+from kerneldg._tables import limits
 
 FEATURES = ["a", "b", "c", "d"]
 OLD = Path(__file__).parents[1] / "stored" / "command-43f3ff6"

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kerneldg._io.tables import fcs
-from kerneldg._io.tables.channels import with_names_of
-from kerneldg._io.tables.chunks import Chunk, ReadOptions
-from kerneldg._io.tables.columns import find_columns
-from kerneldg._io.tables.files import read_cells
-from kerneldg._io.tables.limits import TableError
+from kerneldg._tables import fcs
+from kerneldg._tables.channels import with_names_of
+from kerneldg._tables.chunks import Chunk, ReadOptions
+from kerneldg._tables.columns import find_columns
+from kerneldg._tables.files import read_cells
+from kerneldg._tables.limits import TableError
 
 flowio = pytest.importorskip("flowio")
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.limits import TableError
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.limits import TableError
+from kerneldg._tables.training import Roles, read_training
 
 N = 24
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 2)).round(3), columns=["a", "b"])

@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from kerneldg._io.tables import layout, limits, text
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.files import read_cells
-from kerneldg._io.tables.limits import TableError
-from kerneldg._io.tables.new_rows import Schema, read_new_rows
-from kerneldg._io.tables.spelling import read_number, read_numbers
-from kerneldg._io.tables.writing import write_csv
+from kerneldg._tables import layout, limits, text
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.files import read_cells
+from kerneldg._tables.limits import TableError
+from kerneldg._tables.new_rows import Schema, read_new_rows
+from kerneldg._tables.spelling import read_number, read_numbers
+from kerneldg._tables.writing import write_csv
 
 TOP = "name,x,z\n" + "".join(f"p{i % 3},{i}.5,{i}\n" for i in range(300))  # line 302 is next
 REST = "p1,7.5,7\n" * 30

@@ -7,8 +7,8 @@ import pytest
 import kerneldg as kdg
 from kerneldg._base.mistakes import warn_of_labels
 from kerneldg._cli.main import main
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.training import Roles, read_training
 
 rng = np.random.default_rng(0)
 N = 120

@@ -11,12 +11,12 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.limits import TableError
-from kerneldg._io.tables.new_rows import Schema, read_new_rows
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.limits import TableError
+from kerneldg._tables.new_rows import Schema, read_new_rows
+from kerneldg._tables.training import Roles, read_training
 
-pytestmark = pytest.mark.filterwarnings("ignore::kerneldg._io.tables.limits.TableNote")
+pytestmark = pytest.mark.filterwarnings("ignore::kerneldg._tables.limits.TableNote")
 
 DAYS = ["2024-01-02", "2024-03-04 05:06:07"] * 2
 TABLE = pd.DataFrame(

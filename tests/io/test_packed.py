@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.limits import TableError
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.limits import TableError
+from kerneldg._tables.training import Roles, read_training
 
 TABLE = pd.DataFrame({"x": [0.1, 2.5, -3, 8], "y": list("pqpq"), "site": list("ééaa")})
 TEXT = TABLE.to_csv(index=False).encode()

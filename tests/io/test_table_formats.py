@@ -17,10 +17,10 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from kerneldg._io.tables import text
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.new_rows import Schema, read_new_rows
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables import text
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.new_rows import Schema, read_new_rows
+from kerneldg._tables.training import Roles, read_training
 
 GAP = np.nan
 TABLE = pd.DataFrame(

@@ -16,11 +16,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from kerneldg import TableEncoder
-from kerneldg._io.tables import limits
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.new_rows import Schema, read_new_rows
-from kerneldg._io.tables.training import Roles, read_training
-from kerneldg._io.tables.writing import write_csv
+from kerneldg._tables import limits
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.new_rows import Schema, read_new_rows
+from kerneldg._tables.training import Roles, read_training
+from kerneldg._tables.writing import write_csv
 
 CLEAN = """\
 site,age,dose,arm,outcome

@@ -12,11 +12,11 @@ from numpy.testing import assert_array_equal
 from kerneldg import TableEncoder
 from kerneldg._base.text import as_text, meaning
 from kerneldg._cli.main import main
-from kerneldg._io.tables import layout
-from kerneldg._io.tables.chunks import ReadOptions
-from kerneldg._io.tables.limits import TableError, TableNote
-from kerneldg._io.tables.new_rows import Schema, read_new_rows
-from kerneldg._io.tables.training import Roles, read_training
+from kerneldg._tables import layout
+from kerneldg._tables.chunks import ReadOptions
+from kerneldg._tables.limits import TableError, TableNote
+from kerneldg._tables.new_rows import Schema, read_new_rows
+from kerneldg._tables.training import Roles, read_training
 
 SAME = [
     [True, np.True_, "TRUE", "true", 1, 1.0, "1.0", "1e0", "+1", Decimal("1.00")],

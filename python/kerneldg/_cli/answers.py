@@ -15,11 +15,11 @@ from .._base import Array
 from .._base.checks import ShiftWarning
 from .._base.text import counted
 from .._estimators.base import reaching_last
-from .._io.tables.files import list_files
-from .._io.tables.h5ad import CELL, is_h5ad
-from .._io.tables.limits import check_room
-from .._io.tables.new_rows import NewRows
-from .._io.tables.writing import Columns
+from .._tables.files import list_files
+from .._tables.h5ad import CELL, is_h5ad
+from .._tables.limits import check_room
+from .._tables.new_rows import NewRows
+from .._tables.writing import Columns
 from .console import tell
 from .frequencies import Frequencies
 from .outputs import FREQUENCIES, answers_kind, check_table_output, write_table

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._base import Array
-from .._io.tables.writing import Columns
+from .._tables.writing import Columns
 
 
 class Frequencies:

@@ -13,8 +13,8 @@ from .methods import NAMES, class_of, make, set_parameters
 
 if TYPE_CHECKING:
     from .._estimators.preprocessing.table_encoder import TableEncoder
-    from .._io.tables.chunks import ReadOptions
-    from .._io.tables.training import Dataset
+    from .._tables.chunks import ReadOptions
+    from .._tables.training import Dataset
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -220,7 +220,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 
 def reading_options(args: argparse.Namespace) -> "ReadOptions":
-    from .._io.tables.chunks import ReadOptions
+    from .._tables.chunks import ReadOptions
 
     return ReadOptions(
         sep=args.sep,
@@ -240,7 +240,7 @@ def reading_options(args: argparse.Namespace) -> "ReadOptions":
 
 
 def read_dataset(args: argparse.Namespace) -> "Dataset":
-    from .._io.tables.training import Roles, read_training
+    from .._tables.training import Roles, read_training
 
     columns = args.label, args.domain, tuple(args.drop), tuple(args.categorical), args.weight
     if args.id is not None and not args.labels:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from .._base.text import counted
 from .._base.writing import FileKind, check_writable, replacing
-from .._io.tables.files import holds_data
-from .._io.tables.h5ad import CELL
-from .._io.tables.partitions import is_partitioned, parts_in
-from .._io.tables.writing import Columns, inert, write_csv
+from .._tables.files import holds_data
+from .._tables.h5ad import CELL
+from .._tables.partitions import is_partitioned, parts_in
+from .._tables.writing import Columns, inert, write_csv
 from .console import tell
 
 # Suffixes that promise another format.

@@ -9,7 +9,7 @@ import numpy as np
 from .._base import Array
 from .._base.text import NameIndex, as_text, counted, listed
 from .._estimators.trust import novelty, seen_by, sources_of
-from .._io.tables.writing import Columns
+from .._tables.writing import Columns
 from .console import tell
 from .saved import Saved
 

@@ -15,7 +15,7 @@ from .console import tell
 if TYPE_CHECKING:
     from .._compare.comparison import Comparison
     from .._estimators.preprocessing.table_encoder import TableEncoder
-    from .._io.tables.training import Dataset
+    from .._tables.training import Dataset
 
 
 def _sha256(path: Path) -> str | None:

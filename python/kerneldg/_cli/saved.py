@@ -13,11 +13,11 @@ from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
-from .._io.tables.chunks import ReadOptions
-from .._io.tables.h5ad import are_h5ad
-from .._io.tables.h5ad_rows import read_new_cells
-from .._io.tables.new_rows import NewRows, Schema, read_new_rows
 from .._model.seen import GROUP_ROWS, Seen
+from .._tables.chunks import ReadOptions
+from .._tables.h5ad import are_h5ad
+from .._tables.h5ad_rows import read_new_cells
+from .._tables.new_rows import NewRows, Schema, read_new_rows
 from .options import reading_options
 
 _KEY = "table"  # in the model file's metadata

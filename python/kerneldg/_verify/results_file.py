@@ -11,8 +11,8 @@ from .._base.checks import warn
 from .._base.rows import dense, is_sparse
 from .._base.text import listed
 from .._estimators.projection.mda import MDA
-from .._io.tables.limits import TableError, check_archive, damaged_as_error
-from .._io.tables.matlab import load_matlab
+from .._tables.limits import TableError, check_archive, damaged_as_error
+from .._tables.matlab import load_matlab
 from .stages import STAGES
 from .verification import Verification, verify
 

@@ -1,1 +1,0 @@
-"""Files: saved models, and users' tables and matrices."""
