@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
 from harness import data_folder, report, run
-from kerneldg._compare.held_out import KeptAnswers
 from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._holdout.scoring import Judge
+from kerneldg._study.comparison import KeptAnswers
 from real_data import load
 
 GROUPS = 10

@@ -16,7 +16,7 @@ import pytest
 
 import kerneldg as kdg
 from kerneldg._cli.main import _parser, main
-from kerneldg._compare import compare
+from kerneldg._study import compare
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(kdg.__file__).parent

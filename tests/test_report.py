@@ -11,8 +11,11 @@ from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
 from kerneldg import MDA, GeneEncoder
-from kerneldg._compare.comparison import Comparison
-from kerneldg._report import columns, distances, projection, render
+from kerneldg._study.comparison import Comparison
+from kerneldg._study.report import domains as columns
+from kerneldg._study.report import domains as distances
+from kerneldg._study.report import domains as projection
+from kerneldg._study.report import render
 
 METHODS = ("MDA", "pooled 1-NN", "pooled SVM")
 SCORES = np.array([[0.9, 0.7, 0.8], [0.5, 0.6, 0.4], [0.8, 0.75, 0.7]])

@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from kerneldg._cli.main import main
-from kerneldg._report.curves import reliability
+from kerneldg._study.report.predictions import reliability
 from test_report import cells, data, section, words
 
 ODD = "<b>x&'y"

@@ -12,17 +12,6 @@ from ._base.arrays import show_config as show_config
 from ._base.checks import DomainWarning as DomainWarning
 from ._base.checks import ShiftWarning as ShiftWarning
 from ._base.result_table import ResultTable as ResultTable
-from ._compare.compare import compare as compare
-from ._compare.comparison import Comparison as Comparison
-from ._compare.comparison import Difference as Difference
-from ._compare.new_site import SiteInterval as SiteInterval
-from ._diagnostics.bounds import RiskBounds as RiskBounds
-from ._diagnostics.bounds import risk_bounds as risk_bounds
-from ._diagnostics.counts import count_table as count_table
-from ._diagnostics.distances import distributional_variance as distributional_variance
-from ._diagnostics.distances import domain_mmd as domain_mmd
-from ._diagnostics.scatter import scatter_measures as scatter_measures
-from ._diagnostics.shift_report import shift_report as shift_report
 from ._estimators.base import predictor as predictor
 from ._estimators.baselines import PooledLogisticClassifier as PooledLogisticClassifier
 from ._estimators.baselines import PooledRidgeRegressor as PooledRidgeRegressor
@@ -55,6 +44,17 @@ from ._files.model_file import load_metadata as load_metadata
 from ._files.model_file import save as save
 from ._files.onnx import to_onnx as to_onnx
 from ._model.predictor import Predictor as Predictor
+from ._study.compare import compare as compare
+from ._study.comparison import Comparison as Comparison
+from ._study.comparison import Difference as Difference
+from ._study.distances import count_table as count_table
+from ._study.distances import distributional_variance as distributional_variance
+from ._study.distances import domain_mmd as domain_mmd
+from ._study.new_site import SiteInterval as SiteInterval
+from ._study.scatter import RiskBounds as RiskBounds
+from ._study.scatter import risk_bounds as risk_bounds
+from ._study.scatter import scatter_measures as scatter_measures
+from ._study.site_check import shift_report as shift_report
 from ._verify.verification import Verification as Verification
 from ._verify.verification import verify as verify
 

@@ -24,9 +24,9 @@ from sklearn.svm import SVC
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._compare import compare as module
 from kerneldg._estimators import baselines
 from kerneldg._estimators.routing import fit_with_ids
+from kerneldg._study import compare as module
 
 X, y, domain = sites(separation=0.7)
 FITS, BATCHES = [], []

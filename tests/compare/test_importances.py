@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import kerneldg as kdg
-from kerneldg._compare import importances
+from kerneldg._study import importances
 
 X = np.random.default_rng(0).normal(size=(300, 3))
 domain = np.arange(300) % 3

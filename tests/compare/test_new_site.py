@@ -10,8 +10,8 @@ from sklearn.metrics import get_scorer
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._compare.new_site import RandomEffects, ScoreRange, unit_variance
 from kerneldg._holdout.scoring import Predictions
+from kerneldg._study.new_site import RandomEffects, ScoreRange, unit_variance
 
 
 def of_scores(scores, scoring):

@@ -9,7 +9,7 @@ from .console import show, show_json
 from .options import add_command, add_overwrite, add_reading_options
 
 if TYPE_CHECKING:
-    from .._diagnostics.site_check import SiteCheck
+    from .._study.site_check import SiteCheck
 
 # A share among this many rows is right to within a percentage point.
 _MOST_ROWS = 10_000
@@ -48,11 +48,10 @@ def _describe(check: "SiteCheck") -> str:
 
 def run(args: argparse.Namespace) -> None:
     """Compare each column of a file with the training sites, site by site. It needs no labels."""
-    from .._diagnostics.shift_report import LEGEND
-    from .._diagnostics.site_check import SiteCheck
     from .._estimators.preprocessing.disclosure import CONSTANT
     from .._estimators.trust import sources_of
-    from .._report.shift_page import render_shift
+    from .._study.report.shift_page import render_shift
+    from .._study.site_check import LEGEND, SiteCheck
     from .outputs import SHIFT_REPORT, check_output, write_page
     from .samples import Samples
     from .saved import Saved

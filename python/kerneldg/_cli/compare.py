@@ -93,8 +93,8 @@ def _predictions(result: Any, cells: Any) -> Iterator[list[tuple[str, Any]]]:
 
 def run(args: argparse.Namespace) -> None:
     """Hold out each site in turn, and score the methods beside baselines that pool sites."""
-    from .._compare.compare import compare
     from .._holdout.scoring import RMSE
+    from .._study.compare import compare
     from .outputs import (
         HELD_OUT_PREDICTIONS,
         STUDY_REPORT,

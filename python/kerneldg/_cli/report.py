@@ -13,8 +13,8 @@ from .._base.text import as_text
 from .console import tell
 
 if TYPE_CHECKING:
-    from .._compare.comparison import Comparison
     from .._estimators.preprocessing.table_encoder import TableEncoder
+    from .._study.comparison import Comparison
     from .._tables.training import Dataset
 
 
@@ -94,9 +94,9 @@ def write_report(
 
     If the domains' names are `hidden`, so are those of the data's files, which may be the same.
     """
-    from .._compare.compare import compare
-    from .._report import render
-    from .._report.provenance import Provenance
+    from .._study.compare import compare
+    from .._study.report import render
+    from .._study.report.study_page import Provenance
     from .outputs import write_page
 
     inputs = [*args.data, *args.labels]

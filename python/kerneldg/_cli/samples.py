@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._base import Array
 from .._base.rows import stack
-from .._diagnostics.site_check import JUDGED_ROWS
+from .._study.site_check import JUDGED_ROWS
 
 _MOST_CELLS = 5_000_000
 # Wide tables are allowed fewer sites, down to the first of these.

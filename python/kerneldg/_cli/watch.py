@@ -7,10 +7,10 @@ import numpy as np
 from .._base import Array
 from .._base.rows import is_sparse
 from .._base.text import listed
-from .._diagnostics.site_check import JUDGED_ROWS
 from .._estimators.base import input_names
 from .._holdout.alarm import Alarm, check_batch
 from .._holdout.novelty import FEWEST_ROWS
+from .._study.site_check import JUDGED_ROWS
 from .console import tell
 from .remedies import for_command_line
 from .samples import Samples

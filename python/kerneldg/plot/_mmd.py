@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .._diagnostics.distances import domain_mmd
+from .._study.distances import domain_mmd
 from . import _drawing
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.checks import as_rows, check_number
 from .._base.rows import dense
-from .._diagnostics.arguments import read_classes, read_codes
+from .._study.distances import read_classes, read_codes
 from . import _drawing
 
 _MOST_LISTED = 30  # classes in the legend

@@ -1,18 +1,29 @@
 """Leave-one-domain-out comparison of any estimators with pooled baselines."""
 
+import time
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyRegressor
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._base import Array
-from .._base.checks import check_choice, check_number
+from .._base.checks import ShiftWarning, as_ids, as_rows, check_choice, check_number, encode
 from .._base.native import threads_from
+from .._base.rows import is_sparse
 from .._base.system import progress_bar
-from .._engine.weights import check_class_weight, check_named_classes
+from .._engine.weights import (
+    ALL_ZERO,
+    check_class_weight,
+    check_named_classes,
+    read_weights,
+    weights_of,
+)
 from .._estimators.baselines import (
     BASELINE_ROWS,
     BOOSTED_COLUMNS,
@@ -26,19 +37,227 @@ from .._estimators.baselines import (
     PooledSVM,
     may_need_probabilities,
 )
-from .._holdout.scoring import RMSE
-from .comparison import Comparison
-from .design import Design, read_task
-from .fold_fits import (
-    FoldRows,
-    FoldScores,
-    fit_and_score,
-    make_fold,
-)
-from .held_out import KeptAnswers
+from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
+from .._estimators.routing import fit_transform_with_ids, fit_with_ids, unweighted_parts
+from .._holdout.scoring import RMSE, copy_of
+from .comparison import Comparison, KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
 from .new_site import replayable
-from .scoring import Answer, DomainScoring, named_scores
+from .scoring import Answer, DomainScoring, answer, named_scores
+
+# The arguments of `compare`, validated, and the folds that they give.
+
+
+def check_for_baselines(X: Any, name: str) -> None:
+    try:
+        as_rows(X, name)
+    except ValueError as error:
+        raise ValueError(
+            f"{error} The pooled baselines need finite numbers too, so give compare any imputer "
+            "or encoder as preprocessor=."
+        ) from None
+
+
+def read_task(estimators: Any, task: str | None) -> str:
+    """Refuse what is not an estimator for the task, which is by default that of the estimators."""
+    check_choice("task", task, (None, "classification", "regression"))
+    if not isinstance(estimators, Mapping) or not all(isinstance(key, str) for key in estimators):
+        raise ValueError("estimators must map names to estimators, as in {'MDA': MDA()}.")
+    kinds = {}
+    for name, estimator in estimators.items():
+        # A stack has no predict until it is fitted.
+        tagged = hasattr(estimator, "__sklearn_tags__")
+        if isinstance(estimator, type) or not (
+            hasattr(estimator, "predict")
+            or (tagged and (is_classifier(estimator) or is_regressor(estimator)))
+        ):
+            raise ValueError(
+                f"{name!r} must be a classifier or regressor instance; got {estimator!r}."
+            )
+        if not tagged:
+            continue
+        if get_tags(estimator).input_tags.pairwise:
+            raise ValueError(f"{name!r} takes a precomputed kernel, but compare works on rows.")
+        if is_regressor(estimator):
+            kinds["regression"] = f"{name!r} is a regressor"
+        elif is_classifier(estimator):
+            kinds["classification"] = f"{name!r} is a classifier"
+    if len(kinds) > 1:
+        raise ValueError(f"{', but '.join(kinds.values())}. Compare one kind at a time.")
+    if task and kinds and task not in kinds:
+        raise ValueError(f"{kinds.popitem()[1]}, but the task is {task}.")
+    return task or next(iter(kinds), "classification")
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows of a comparison, without those of weight 0."""
+
+    X: Any
+    y: Array
+    classes: Array  # empty for a continuous outcome
+    ids: Array
+    names: Array  # the distinct ids
+    domains: Array  # each row's place in `names`
+    weights: Array | None
+    positions: Array  # each row's place in the input
+    weightless: list[Any]  # the ids that have no row left
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Any, groups: Any, sample_weight: Any, task: str, preprocessor: Any
+    ) -> Self:
+        if preprocessor is not None and not hasattr(preprocessor, "transform"):
+            raise ValueError(f"preprocessor must be a transformer or None; got {preprocessor!r}.")
+        if is_sparse(X):
+            X = X.tocsr()
+        elif not hasattr(X, "shape"):
+            X = np.asarray(X, None if preprocessor is None else object)
+        if preprocessor is None:
+            check_for_baselines(X, "X")
+        if not X.shape or not X.shape[0]:
+            raise ValueError(f"X has no rows; got shape {X.shape}.")
+        y, ids = as_ids(y, "y", X.shape[0]), as_ids(groups, "groups", X.shape[0]).copy()
+        rows, lost = np.arange(len(y)), []
+        if (weights := read_weights(sample_weight, len(y))) is not None:
+            if not weights.any():
+                raise ValueError(ALL_ZERO)
+            rows = np.flatnonzero(weights)
+            names, domains = encode(ids, "groups")
+            lost = np.delete(names, domains[rows]).tolist()
+            if len(rows) < len(y):
+                X, y, ids, weights = _safe_indexing(X, rows), y[rows], ids[rows], weights[rows]
+        if task == "regression":
+            classes, y = np.empty(0), continuous_values(y)
+            if not np.ptp(y):
+                raise ValueError(f"y is {y[0]:g} in every row, so there is nothing to predict.")
+        else:
+            classes, labels = encode_classes(y)
+            require_two_classes(classes)
+            y = classes[labels]
+        names, domains = encode(ids, "groups")
+        if len(names) < 2:
+            raise ValueError(
+                "groups has one domain, so none can be held out. For held-out rows of one domain, "
+                "use sklearn.model_selection.cross_validate."
+            )
+        return cls(X, y, classes, ids, names, domains, weights, rows, lost)
+
+    def deal(self, max_folds: int | None, seed: int) -> list[Array]:
+        """The domains that each fold holds out."""
+        if max_folds is None or max_folds >= len(self.names):
+            return list(np.arange(len(self.names))[:, None])
+        order = np.random.default_rng(seed).permutation(len(self.names))
+        return [np.sort(order[i::max_folds]) for i in range(max_folds)]
+
+    def training_rows(self, held_out: Array) -> Array:
+        return np.flatnonzero(~np.isin(self.domains, held_out))
+
+    def fold_notes(self, deal: list[Array]) -> list[str]:
+        """Refuse folds that cannot be trained, and say what limits the others."""
+        names, notes, unseen = self.names, [], []
+        labels = np.unique(self.y, return_inverse=True)[1]
+        for held_out in deal if len(self.classes) else ():
+            known = np.unique(labels[self.training_rows(held_out)])
+            if len(known) < 2:
+                raise ValueError(
+                    f"Holding out {names[held_out].tolist()} leaves one class to train on. Each "
+                    "fold's source domains need two."
+                )
+            unseen += names[np.unique(self.domains[~np.isin(labels, known)])].tolist()
+        if len(deal) < len(names):
+            notes.append(
+                f"The domains were dealt into {len(deal)} folds. Those in one fold share a model, "
+                "so the intervals may be too narrow."
+            )
+        if len(names) - max(map(len, deal)) == 1:
+            notes.append(
+                "A fold has one source domain, so no method can learn there how domains differ, "
+                "and the baselines are tuned on held-out rows instead."
+            )
+        if unseen:
+            notes.append(f"Domains {unseen} hold a class that their fold's training rows lack.")
+        return notes
+
+    def weight_notes(self, estimators: Mapping[str, Any], preprocessor: Any) -> list[str]:
+        if self.weights is None:
+            return []
+        owners = {repr(name): estimator for name, estimator in estimators.items()}
+        if preprocessor is not None:
+            owners["the preprocessor"] = preprocessor
+        notes = [
+            f"In {owner}, {' and '.join(parts)} cannot take weights."
+            for owner, estimator in owners.items()
+            if (parts := unweighted_parts(estimator))
+        ]
+        nearest = f" {NEAREST} is trained without them." if len(self.classes) else ""
+        notes.append(f"Held-out rows count by their weights.{nearest}")
+        if self.weightless:
+            notes.append(
+                f"Domains {self.weightless} are left out, as all their rows have weight 0."
+            )
+        return notes
+
+
+# One fold of a comparison: its rows, and fitting and scoring a method on them.
+
+
+@dataclass(frozen=True, eq=False)
+class FoldRows:
+    """The training rows, and each held-out domain's rows and their positions, once preprocessed."""
+
+    X: Any
+    y: Array
+    ids: Array
+    weights: Array | None
+    held_out: list[tuple[Any, Array]]
+    preprocessor: Any  # fitted on these training rows, or None
+
+
+class FoldScores(NamedTuple):
+    """One method on one fold."""
+
+    answers: list[Answer]
+    fit_time: float
+    fitted: FoldModel | None
+
+
+def fit_and_score(
+    name: str, estimator: Any, fold: FoldRows, scorings: Sequence[DomainScoring], keep: bool
+) -> FoldScores:
+    """Fit a clone of the estimator, and score each held-out domain as a batch of its own."""
+    # Copies, as a step with copy=False would otherwise change the rows for the next method.
+    model, X = clone(estimator), copy_of(fold.X)
+    start = time.perf_counter()
+    try:
+        fit_with_ids(model, X, fold.y, fold.ids, fold.weights)
+    except Exception as error:
+        error.add_note(f"Raised while compare was fitting {name!r}.")
+        raise
+    fit_time = time.perf_counter() - start
+    for scoring in scorings:
+        scoring.check_responses(name, model)
+    # A held-out domain's shift shows in its score.
+    with warnings.catch_warnings(action="ignore", category=ShiftWarning):
+        answers = [answer(scorings, model, *batch) for batch in fold.held_out]
+    return FoldScores(answers, fit_time, FoldModel(fold.preprocessor, model) if keep else None)
+
+
+def make_fold(design: Design, held_out: Array, preprocessor: Any) -> FoldRows:
+    train = design.training_rows(held_out)
+    tests = [np.flatnonzero(design.domains == domain) for domain in held_out]
+    rows, *batches = (_safe_indexing(design.X, part) for part in (train, *tests))
+    y, ids = design.y[train], design.ids[train]
+    weights = weights_of(design.weights, train)
+    if preprocessor is not None:
+        preprocessor = clone(preprocessor)
+        rows = fit_transform_with_ids(preprocessor, rows, y, ids, weights)
+        batches = [preprocessor.transform(batch) for batch in batches]
+        for part in (rows, *batches):
+            check_for_baselines(part, "The preprocessor's output")
+    rows = rows.tocsr() if is_sparse(rows) else rows
+    return FoldRows(rows, y, ids, weights, list(zip(batches, tests, strict=True)), preprocessor)
+
 
 LOGISTIC, BOOSTING = "pooled logistic", "pooled boosting"
 RIDGE, MEAN = "pooled ridge", "pooled mean"

@@ -1,1 +1,0 @@
-"""Scoring any classifiers or regressors on held-out domains, beside pooled baselines."""

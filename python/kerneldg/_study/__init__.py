@@ -1,0 +1,1 @@
+"""Studies of several domains: `compare`, diagnostics, and the reports."""
