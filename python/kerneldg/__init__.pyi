@@ -44,6 +44,8 @@ from ._files.model_file import load_metadata as load_metadata
 from ._files.model_file import save as save
 from ._files.onnx import to_onnx as to_onnx
 from ._model.predictor import Predictor as Predictor
+from ._paper.verify import Verification as Verification
+from ._paper.verify import verify as verify
 from ._study.compare import compare as compare
 from ._study.comparison import Comparison as Comparison
 from ._study.comparison import Difference as Difference
@@ -55,7 +57,5 @@ from ._study.scatter import RiskBounds as RiskBounds
 from ._study.scatter import risk_bounds as risk_bounds
 from ._study.scatter import scatter_measures as scatter_measures
 from ._study.site_check import shift_report as shift_report
-from ._verify.verification import Verification as Verification
-from ._verify.verification import verify as verify
 
 __version__: str

@@ -18,8 +18,10 @@ from sklearn.svm import SVC
 
 from kerneldg import MDA
 from kerneldg._cli.main import main
-from kerneldg._reproduce import figures, images, matfiles, methods, selection, synthetic, tables
-from kerneldg._reproduce.sample import LabelledRows
+from kerneldg._paper import images, matfiles, methods, synthetic, tables
+from kerneldg._paper import methods as selection
+from kerneldg._paper import synthetic as figures
+from kerneldg._paper.methods import LabelledRows
 
 VLCS_FILES = ("VOC2007", "LabelMe", "Caltech101", "SUN09")
 OFFICE_FILES = ("amazon_decaf", "Caltech10_SURF_L10", "dslr_decaf", "webcam_SURF_L10")

@@ -10,8 +10,8 @@ from scipy.io import savemat
 from scipy.spatial.distance import cdist
 
 from kerneldg._cli.main import main
-from kerneldg._reproduce.authors import largest_mean
-from kerneldg._reproduce.matfiles import read_authors
+from kerneldg._paper.matfiles import read_authors
+from kerneldg._paper.synthetic import largest_mean
 
 AUTHORS = Path(os.environ.get("KERNELDG_DATA", "absent")) / "files" / "mda_authors"
 LABELS = np.repeat([1, 2, 3], 8)

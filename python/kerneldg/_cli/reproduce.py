@@ -78,9 +78,8 @@ def _shared(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _run_synthetic(args: argparse.Namespace) -> None:
-    from .._reproduce.figures import figure_paths, save_figures
-    from .._reproduce.synthetic import run_synthetic
-    from .._reproduce.tables import SYNTHETIC_PROTOCOL, synthetic_table
+    from .._paper.synthetic import figure_paths, run_synthetic, save_figures
+    from .._paper.tables import SYNTHETIC_PROTOCOL, synthetic_table
     from ..plot._drawing import matplotlib
     from .outputs import check_output
 
@@ -103,9 +102,9 @@ def _run_synthetic(args: argparse.Namespace) -> None:
 
 
 def _run_authors(args: argparse.Namespace) -> None:
-    from .._reproduce.authors import N_DOMAINS, run_authors
-    from .._reproduce.matfiles import read_authors
-    from .._reproduce.tables import authors_table
+    from .._paper.matfiles import read_authors
+    from .._paper.synthetic import N_DOMAINS, run_authors
+    from .._paper.tables import authors_table
     from .console import show
 
     distinct = len({path.name for path in args.files}) == len(args.files)
@@ -122,8 +121,8 @@ def _run_authors(args: argparse.Namespace) -> None:
 
 
 def _run_images(args: argparse.Namespace) -> None:
-    from .._reproduce.images import BENCHMARKS, QUICK_ROWS, hellinger, run_images
-    from .._reproduce.tables import image_table
+    from .._paper.images import BENCHMARKS, QUICK_ROWS, hellinger, run_images
+    from .._paper.tables import image_table
 
     benchmark = BENCHMARKS[args.experiment]
     data = benchmark.read(args.folder)

@@ -27,7 +27,7 @@ def _check_replaceable(folder: Path) -> None:
     import numpy as np
     from scipy.io import loadmat
 
-    from .._verify.vectors import cases
+    from .._paper.results_file import cases
 
     def same(found: Any, ours: Any) -> bool:
         if isinstance(ours, str):
@@ -61,7 +61,7 @@ def _check_replaceable(folder: Path) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Write small inputs, and our value of every stage for each, as MAT and as CSV files."""
-    from .._verify.vectors import write_vectors
+    from .._paper.results_file import write_vectors
 
     if not args.overwrite and args.output.is_dir():
         _check_replaceable(args.output)

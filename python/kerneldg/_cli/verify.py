@@ -43,7 +43,7 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     """Compare the stages in a file with ours, and name the first that differs. The file also
     holds X, y, groups and any of MDA's parameters. The exit status is 1 on a difference."""
-    from .._verify.results_file import verify_file
+    from .._paper.results_file import verify_file
 
     failures, gap = [], ""
     for path in args.files:

@@ -9,10 +9,8 @@ import numpy as np
 
 from .._base.checks import check_number
 from .._base.result_table import aligned
-from .arrays import UnusableError, read_stage
-from .causes import likely_cause
-from .errors import error_of, place_of
-from .stages import STAGES, Stages
+from .causes import error_of, likely_cause, place_of
+from .stages import STAGES, Stages, UnusableError, read_stage
 
 
 @dataclass(frozen=True, eq=False, repr=False)

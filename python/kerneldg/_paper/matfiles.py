@@ -8,7 +8,7 @@ import numpy as np
 from scipy.io import loadmat
 
 from .._base import Array
-from .sample import LabelledRows, concatenate
+from .methods import LabelledRows, concatenate
 
 
 def _find(folder: Path, prefix: str) -> Path:

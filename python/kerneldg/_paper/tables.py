@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from .._base.result_table import aligned
-from .authors import AuthorsResult
 from .images import FOLDS, ImageResult
 from .published import DECAF6_COLUMNS, PRIORS, TABLE_3
-from .synthetic import SyntheticResult
+from .synthetic import AuthorsResult, SyntheticResult
 
 SYNTHETIC_PROTOCOL = """\
 Table 3, synthetic data: percent correct on the target, by the two sources' class priors.

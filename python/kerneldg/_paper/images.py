@@ -12,9 +12,7 @@ from .._base.checks import check_number
 from .._base.system import progress_bar
 from . import published
 from .matfiles import read_office_caltech, read_vlcs
-from .methods import paper_methods, pick_methods
-from .sample import LabelledRows
-from .selection import choose, fit, percent_correct
+from .methods import LabelledRows, choose, fit, paper_methods, percent_correct, pick_methods
 
 FOLDS = 5
 QUICK_ROWS = 10  # of each class in each domain

@@ -1,0 +1,1 @@
+"""Hu et al. (2019): reproducing its experiments, and verifying other implementations of it."""

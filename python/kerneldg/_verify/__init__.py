@@ -1,1 +1,0 @@
-"""Comparing another implementation with ours, stage by stage."""
