@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._cli import samples
+from kerneldg._cli import answers as samples
 from kerneldg._cli.main import main
-from kerneldg._cli.methods import METHODS
+from kerneldg._cli.options import METHODS
 from kerneldg._estimators.preprocessing.table_encoder import TableEncoder
 from kerneldg._model.steps import Expansion
 from kerneldg._tables import limits

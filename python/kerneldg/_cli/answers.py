@@ -1,32 +1,287 @@
-"""Passing files of new rows through a model."""
+"""Passing files of new rows through a model, and the columns that come out."""
 
 import argparse
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._base import Array
 from .._base.checks import ShiftWarning
-from .._base.text import counted
-from .._estimators.base import reaching_last
+from .._base.rows import is_sparse, stack
+from .._base.text import NameIndex, as_text, counted, listed
+from .._estimators.base import input_names, reaching_last
+from .._estimators.trust import novelty, seen_by, sources_of
+from .._holdout.alarm import Alarm, check_batch
+from .._holdout.novelty import FEWEST_ROWS
+from .._study.site_check import JUDGED_ROWS
 from .._tables.files import list_files
 from .._tables.h5ad import CELL, is_h5ad
 from .._tables.limits import check_room
 from .._tables.new_rows import NewRows
 from .._tables.writing import Columns
 from .console import tell
-from .frequencies import Frequencies
 from .outputs import FREQUENCIES, answers_kind, check_table_output, write_table
-from .predictions import Predicting
-from .samples import rows_of, stacked
+from .remedies import for_command_line
 from .saved import Saved
-from .watch import Watch
+
+# A random sample of each site's rows, drawn while a file streams past.
+
+
+_MOST_CELLS = 5_000_000
+# Wide tables are allowed fewer sites, down to the first of these.
+_FEWEST_SITES, _MOST_SITES = 20, 500
+_OTHERS = "(all other sites)"
+
+
+def stacked(parts: list[Any]) -> Any:
+    """Data frames, or matrices, one below the other."""
+    return pd.concat(parts, ignore_index=True) if hasattr(parts[0], "iloc") else stack(parts)
+
+
+def rows_of(X: Any, rows: Array) -> Any:
+    return getattr(X, "iloc", X)[rows]
+
+
+class SiteSample(NamedTuple):
+    site: str | None  # None if the file has no column of sites
+    n_rows: int  # in the file
+    X: Any  # in random order, so that its first rows are a sample too
+
+
+class Samples:
+    """Each row draws a key, and each site keeps its lowest. Chunks and order play no part."""
+
+    def __init__(self, most_rows: int, width: int) -> None:
+        self._most_rows, self._room = most_rows, _MOST_CELLS // width
+        self._most_sites = int(np.clip(self._room // JUDGED_ROWS, _FEWEST_SITES, _MOST_SITES))
+        self._rng = np.random.default_rng(0)
+        self._sites: dict[str | None, int] = {}
+        self._counts: Counter[int] = Counter()
+        self._rows: list[Any] = []
+        self._keys, self._codes = np.empty(0), np.empty(0, np.intp)
+
+    def _code(self, site: str | None) -> int:
+        if site not in self._sites and len(self._sites) >= self._most_sites:
+            site = _OTHERS
+        return self._sites.setdefault(site, len(self._sites))
+
+    def add(self, X: Any, sites: Array | None) -> None:
+        """Take in the rows of a data frame or a matrix."""
+        n = X.shape[0]
+        which, names = (np.zeros(n, np.intp), [None]) if sites is None else pd.factorize(sites)
+        codes = np.array([self._code(name) for name in names])[which]
+        self._counts.update(codes.tolist())
+        keys, codes = np.r_[self._keys, self._rng.random(n)], np.r_[self._codes, codes]
+        order = np.lexsort((keys, codes))
+        rank = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+        kept = order[rank < np.clip(self._room // len(self._sites), JUDGED_ROWS, self._most_rows)]
+        self._rows = [rows_of(stacked([*self._rows, X]), kept)]
+        self._keys, self._codes = keys[kept], codes[kept]
+
+    def __iter__(self) -> Iterator[SiteSample]:
+        for site, code in self._sites.items():
+            own = np.flatnonzero(self._codes == code)
+            yield SiteSample(site, self._counts[code], rows_of(self._rows[0], own))
+
+
+# One alarm for a whole file, where the library would give one for each chunk.
+
+
+class Watch:
+    """Judges each site, and the file as a whole. Where no column names sites, each chunk too."""
+
+    def __init__(self, model: Saved) -> None:
+        self._model, self._seen = model, model.seen
+        self._sites, self._whole = (
+            Samples(JUDGED_ROWS, model.last.n_features_in_) for _ in range(2)
+        )
+        self._count = 0
+        self._stretch: tuple[str, Alarm] | None = None
+
+    def add(self, Z: Any, sites: Array | None) -> None:
+        """Take in rows as they reach the last step."""
+        if self._seen is None or self._seen.neighbors is None:
+            return
+        rows = Z if is_sparse(Z) else np.asarray(Z)
+        n = rows.shape[0]
+        self._whole.add(rows, None)
+        if sites is not None:
+            self._sites.add(rows, sites)
+        elif self._stretch is None and n >= JUDGED_ROWS:
+            # A file may be sorted by any column, so in a part of it a narrow one is no fault.
+            alarm = self._judge(rows)
+            if alarm and alarm.novel > 0.5:
+                self._stretch = f", rows {self._count + 1:,} to {self._count + n:,}", alarm
+        self._count += n
+
+    def _judge(self, rows: Any) -> Alarm | None:
+        return check_batch(self._seen, rows, 0)
+
+    def _finding(self) -> tuple[str, Alarm] | None:
+        alarms = {
+            site: alarm
+            for site, n_rows, rows in self._sites
+            if n_rows >= FEWEST_ROWS and (alarm := self._judge(rows))
+        }
+        if alarms:
+            worst, *others = sorted(alarms, key=lambda site: -alarms[site].novel)
+            also = f" (and likewise {listed(others)})" if others else ""
+            return f", site {listed([worst])}{also}", alarms[worst]
+        for whole in self._whole:
+            if alarm := self._judge(whole.X):
+                return "", alarm
+        return self._stretch
+
+    def report(self, source: object) -> None:
+        if finding := self._finding():
+            where, alarm = finding
+            names = input_names(self._model.estimator)
+            # Not as a Python warning, of which only so many are shown: each file may have one.
+            tell(f"warning: {source}{where}: {for_command_line(alarm.message(names))}")
+
+
+# How many rows of each sample got each class.
+
+
+class Frequencies:
+    """Counts predictions as they stream past. A sample is a file or, if it names them, a site."""
+
+    def __init__(self, classes: Sequence[object], *, unassigned: bool, several: bool) -> None:
+        self._names = {name: str(name) for name in classes}
+        if unassigned:  # whose prediction is empty; gated data often have a class of this name
+            taken = "unassigned" in self._names.values()
+            self._names[""] = "(unassigned)" if taken else "unassigned"
+        self._several = several
+        self._counts: dict[str, Counter[object]] = {}
+
+    def add(self, file: str, sites: Array | None, predictions: Array) -> None:
+        if sites is None:
+            self._counts.setdefault(file, Counter()).update(predictions.tolist())
+            return
+        pairs = Counter(zip(sites.tolist(), predictions.tolist(), strict=True))
+        for (site, prediction), count in pairs.items():
+            sample = f"{file}: {site}" if self._several else site
+            self._counts.setdefault(sample, Counter())[prediction] += count
+
+    def table(self) -> Columns:
+        """A row for each sample and class, even where the count is 0."""
+        counts = np.array([[own[key] for key in self._names] for own in self._counts.values()])
+        return [
+            ("sample", np.repeat(np.array(list(self._counts), object), len(self._names))),
+            ("class", np.tile(np.array(list(self._names.values()), object), len(counts))),
+            ("count", counts.ravel()),
+            ("share", (counts / counts.sum(axis=1, keepdims=True)).ravel()),
+        ]
+
+
+# The columns of `kerneldg predict`.
+
+
+_JOIN = "|"
+
+
+class Predicting:
+    """Refuses options that the model cannot serve, and then answers rows at its last step."""
+
+    def __init__(self, model: Saved, args: argparse.Namespace) -> None:
+        self._args, self._last = args, model.last
+        self._names = [str(name) for name in getattr(self._last, "classes_", ())]
+        self._has_probabilities = hasattr(self._last, "predict_proba")
+        self._n_rows = self._n_novel = 0
+        for option in ("sets", "interval", "novelty", "unassigned", "threshold"):
+            if getattr(args, option):
+                model.require_seen(args.model, f"--{option}")
+        if args.novelty or args.unassigned:
+            sources_of(self._last)
+        if args.sets and not self._names:
+            raise ValueError(
+                f"--sets needs classes, and {args.model} predicts values: see --interval."
+            )
+        if args.frequencies and not self._names:
+            raise ValueError(f"--frequencies needs classes, and {args.model} predicts values.")
+        if args.interval and self._names:
+            raise ValueError(f"--interval needs values, and {args.model} has classes: see --sets.")
+        self._positive = self._read_positive(model) if args.threshold else None
+        if args.sets and (joined := [name for name in self._names if _JOIN in name]):
+            tell(f"warning: {_JOIN} parts the classes of a set, but is also in {listed(joined)}.")
+        if self._names and not self._has_probabilities:
+            tell(f"note: {model.method} gives no probabilities, so none are written.")
+
+    def _read_positive(self, model: Saved) -> int:
+        args, names = self._args, self._names
+        if len(names) != 2:
+            raise ValueError(f"--threshold needs two classes, and {args.model} has {len(names)}.")
+        if not self._has_probabilities:
+            raise ValueError(
+                f"--threshold needs probabilities, and {model.method} gives none. Fit with "
+                "--method auto or mda."
+            )
+        found = [1] if args.positive is None else NameIndex(names).matches(as_text(args.positive))
+        if len(found) != 1:
+            raise ValueError(f"--positive {args.positive!r} is not one of {listed(names)}.")
+        tell(
+            f"note: The positive class is {names[found[0]]!r}. A row gets it if its probability "
+            f"is at least {args.threshold:g}."
+        )
+        return found[0]
+
+    def _classified(self, Z: Any) -> dict[str, Array]:
+        """All from one pass through the kernel."""
+        scores = self._last.class_scores(Z)
+        codes, columns = scores.argmax(axis=1), {}
+        if self._has_probabilities:
+            probabilities = self._last.model_.head.normalize(scores)
+            names = (f"probability_{name}" for name in self._names)
+            columns = dict(zip(names, probabilities.T, strict=True))
+            if (positive := self._positive) is not None:
+                reached = probabilities[:, positive] >= self._args.threshold
+                codes = np.where(reached, positive, 1 - positive)
+        if self._args.sets:
+            chosen = seen_by(self._last).held_out.sets(scores, self._args.sets)
+            chosen[np.arange(len(codes)), codes] = True  # a threshold may have moved it
+            sets = [_JOIN.join(compress(self._names, row)) for row in chosen.tolist()]
+            columns["prediction_set"] = np.array(sets, object)
+        return {"prediction": self._last.classes_[codes]} | columns
+
+    def _valued(self, Z: Any) -> dict[str, Array]:
+        columns = {"prediction": self._last.predict(Z)}
+        if self._args.interval:
+            bounds = seen_by(self._last).held_out.intervals(
+                columns["prediction"], self._args.interval
+            )
+            columns["lower"], columns["upper"] = bounds.T
+        return columns
+
+    def __call__(self, Z: Any) -> Columns:
+        args = self._args
+        columns = self._classified(Z) if self._names else self._valued(Z)
+        if args.novelty or args.unassigned:
+            distances = novelty(self._last, Z)
+            if args.novelty:
+                columns["novelty"] = distances
+            if args.unassigned:
+                self._n_rows += len(distances)
+                self._n_novel += int(np.count_nonzero(distances > 1))
+                for name in columns.keys() & {"prediction", "prediction_set", "lower", "upper"}:
+                    columns[name] = np.where(distances > 1, "", columns[name].astype(object))
+        return list(columns.items())
+
+    def report(self) -> None:
+        if self._args.unassigned:
+            tell(
+                f"note: Left {self._n_novel:,} of {counted(self._n_rows, 'row')} unassigned, for "
+                "a novelty above 1."
+            )
+
+
+# Passing files of new rows through a model.
 
 
 def _features(estimator: Any, X: Any) -> Columns:

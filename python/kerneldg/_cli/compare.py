@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from .console import show, show_json, tell
-from .methods import DEFAULT_COMPARED, DEFAULT_METHOD, NAMES, how_to_deploy
 from .options import (
+    DEFAULT_COMPARED,
+    DEFAULT_METHOD,
+    NAMES,
     add_command,
     add_overwrite,
     add_reading_options,
     add_training_options,
     at_least,
+    how_to_deploy,
     make_encoder,
     make_methods,
     method_name,
@@ -95,6 +98,7 @@ def run(args: argparse.Namespace) -> None:
     """Hold out each site in turn, and score the methods beside baselines that pool sites."""
     from .._holdout.scoring import RMSE
     from .._study.compare import compare
+    from .options import make_scoring
     from .outputs import (
         HELD_OUT_PREDICTIONS,
         STUDY_REPORT,
@@ -102,7 +106,6 @@ def run(args: argparse.Namespace) -> None:
         check_table_output,
         write_table,
     )
-    from .scorers import make_scoring
 
     inputs = [*args.data, *args.labels]
     check_output(args.report, inputs, STUDY_REPORT, overwrite=args.overwrite)

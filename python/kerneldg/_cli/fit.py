@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .console import show, tell
-from .methods import DEFAULT_METHOD, NAMES
 from .options import (
+    DEFAULT_METHOD,
+    NAMES,
     add_command,
     add_keep_training_data,
     add_overwrite,
