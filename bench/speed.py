@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 import kerneldg as kdg
 from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
 from kerneldg import reference
-from kerneldg._base import native as _native
+from kerneldg._base import native
 from kerneldg._estimators.search import PAPER_GRID
 
 
@@ -49,14 +49,14 @@ def scatter() -> None:
 def threads() -> None:
     """Large native kernels: two threads over one"""
     X, y, domain = sites(40_000, 128)
-    few, K, kernel = X[:6000], kdg.gram(X[:3000]), _native.Kernel("rbf", 12.0)
+    few, K, kernel = X[:6000], kdg.gram(X[:3000]), native.Kernel("rbf", 12.0)
     moments = np.empty((len(X), 0)), y, np.zeros((1000, 1000)), np.zeros((10, 1000))
     for name, call in {
         "Gram matrix": lambda n: kernel.matrix(few, threads=n),
         "kernel product": lambda n: kernel.product(X, X[:2000], X[:2000, :9], n),
-        "median distance": lambda n: _native.median_bandwidth(few, "rbf", n),
-        "nearest neighbour": lambda n: _native.nearest_neighbor(X[:, :9], few[:, :9], n),
-        "scatter matrices": lambda n: _native.scatter_matrices(K, y[:3000], domain[:3000], n),
+        "median distance": lambda n: native.median_bandwidth(few, "rbf", n),
+        "nearest neighbour": lambda n: native.nearest_neighbor(X[:, :9], few[:, :9], n),
+        "scatter matrices": lambda n: native.scatter_matrices(K, y[:3000], domain[:3000], n),
         "moments": lambda n: kernel.add_moments(X, X[:1000], np.zeros(1000), *moments, n),
     }.items():
         one, two = best_times(partial(call, 1), partial(call, 2), repeats=3)

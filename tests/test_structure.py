@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from functools import cache
+from graphlib import TopologicalSorter
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
@@ -16,37 +17,19 @@ PACKAGE = Path(kdg.__file__).parent
 
 # A module may import from its own layer and from earlier ones.
 LAYERS = [
-    {
-        "_typing",
-        "_cores",
-        "_memory",
-        "_optional",
-        "_progress",
-        "_atomic",
-        "_text",
-        "_sparse",
-        "_core",
-        "__version__",
-    },
-    {"_native", "_rows", "_frames", "_checks", "_mistakes", "_arrays", "_config", "datasets"},
-    {"_genes"},
+    {"_base", "_core", "__version__", "datasets"},
     {"_model"},
     {"_engine"},
-    {"_folds"},
-    {"_trust"},
+    {"_holdout"},
     {"_estimators"},
-    {"_result_table", "_selection"},
-    {"_compare", "_diagnostics"},
-    {"_ensemble"},
-    {"plot", "_io"},
-    {"_report", "_reproduce", "_serving", "_verify"},
+    {"_files"},
+    {"_tables"},
+    {"_study"},
+    {"plot"},
+    {"_paper"},
     {"_cli", "__main__", "__init__"},
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
-# The one import that runs upward: the method `predictor` is the function of that name.
-UPWARD = {Path("_estimators/front.py"): {"_serving"}}
-# The same holds among the engine's folders, which all lie below its own modules.
-ENGINE_FOLDERS = ["linalg", "data", "problems", "solvers"]
 # Others' attributes that have no public form: the call stack, os._exit, and the parts of a scorer.
 BORROWED = {"_getframe", "_exit", "_score_func", "_sign", "_response_method"}
 SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
@@ -77,24 +60,20 @@ def test_imports_run_down_the_layers(source):
     if part == "reference":
         assert (ours | theirs) <= {"reference", "numpy"}
     elif part != "__init__":
-        assert {name for name in ours if RANK[name] > RANK[part]} == UPWARD.get(source, set())
-        assert "_core" not in ours or part == "_native"
+        assert {name for name in ours if RANK[name] > RANK[part]} == set()
+        assert "_core" not in ours or source.stem == "native"
         assert "sklearn" not in theirs or RANK[part] > RANK["_engine"] or part == "datasets"
         assert "torch" not in theirs or source.stem == "ccsa"
 
 
-def test_imports_run_down_the_engines_folders():
-    def rank(part):
-        return ENGINE_FOLDERS.index(part) if part in ENGINE_FOLDERS else len(ENGINE_FOLDERS)
+def test_no_imports_form_a_circle():
+    modules = {".".join(("kerneldg", *s.with_suffix("").parts)): s for s in SOURCES}
 
-    engine = [source for source in SOURCES if source.parts[0] == "_engine"]
-    assert {source.parts[1] for source in engine if len(source.parts) > 2} == set(ENGINE_FOLDERS)
-    assert not [
-        (str(source), name)
-        for source in engine
-        for name in imports(source)
-        if name.startswith("kerneldg._engine.") and rank(name.split(".")[2]) > rank(source.parts[1])
-    ]
+    def imported(source):
+        for name in imports(source):
+            yield name if name in modules else name.rpartition(".")[0]
+
+    TopologicalSorter({name: set(imported(s)) for name, s in modules.items()}).prepare()
 
 
 def private_attributes_of_others(nodes):

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import kerneldg as kdg
-from kerneldg._base import native as _native
+from kerneldg._base import native
 from kerneldg._base import sparse as _sparse
 from kerneldg._estimators.ensemble.members import quantiles_of
 from kerneldg._model.fields import SparseRows
@@ -30,23 +30,23 @@ S, NEW = sparse.csr_array(X), counts(40, seed=1)[0]
 
 
 @pytest.mark.parametrize("blocks", [False, True])
-@pytest.mark.parametrize("name", _native.KERNELS)
+@pytest.mark.parametrize("name", native.KERNELS)
 def test_kernels(name, blocks, monkeypatch):
     monkeypatch.setattr(_sparse, "dense_is_quicker", lambda _: blocks)
     monkeypatch.setattr(_sparse, "block_rows", lambda _: 70)
     rows = X + 1e7 * (np.arange(X.shape[1]) == 7) * (name != "polynomial")
-    kernel = _native.Kernel(name, 5.0, origin=rows.mean(axis=0) if name == "linear" else None)
+    kernel = native.Kernel(name, 5.0, origin=rows.mean(axis=0) if name == "linear" else None)
     K, ours, coef = kernel.matrix(rows), sparse.csr_array(rows), np.cos(X[:, :2])
     assert_allclose(kernel.matrix(ours), K, atol=1e-9)
     assert_allclose(kernel.matrix(rows[:90], ours), K[:90], atol=1e-9)
     assert_allclose(kernel.matrix(ours, rows[:90]), K[:, :90], atol=1e-9)
     assert_allclose(kernel.gram_product(ours, coef), K @ coef, atol=1e-8)
     assert_allclose(kernel.stored_product(ours)(coef), K @ coef, atol=1e-8)
-    assert_allclose(_native.median_bandwidth(ours, name), _native.median_bandwidth(rows, name))
+    assert_allclose(native.median_bandwidth(ours, name), native.median_bandwidth(rows, name))
 
 
 MODELS = {
-    **{name: kdg.MDA(kernel=name) for name in _native.KERNELS},
+    **{name: kdg.MDA(kernel=name) for name in native.KERNELS},
     "iterative": kdg.MDA(solver="iterative", n_landmarks=None),
     "exact": kdg.MDA(n_landmarks=None),
     "landmarks": kdg.MDA(n_landmarks=50, class_weight={0: 2}),
@@ -68,7 +68,7 @@ def test_fits_match_dense_ones_and_are_saved_small(name, tmp_path):
     )
     size = X.nbytes / 4
     # 384 averages outnumber the rows, and an eighth of their values are not zero, at 16 bytes each.
-    if name in (*_native.KERNELS, "calibrated", "auto"):
+    if name in (*native.KERNELS, "calibrated", "auto"):
         kdg.save(expected, tmp_path / "dense.kdg")
         size = (tmp_path / "dense.kdg").stat().st_size / 3
     assert (tmp_path / "m.kdg").stat().st_size < size

@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import __version__
 from . import Array, native
-from . import native as _native
 from .checks import as_ids, as_rows, check_choice, check_kernel, check_symmetric, encode
 from .rows import dense, precision
 from .system import require_memory
@@ -208,13 +207,13 @@ def show_config() -> None:
     from threadpoolctl import threadpool_info
 
     import_module("scipy.linalg")  # loads the BLAS that fits use
-    native = _native.config()
+    built = native.config()
     lines = {
         "kerneldg": __version__,
         "platform": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "instruction level": f"{native['simd']} (available: {', '.join(native['simd_available'])})",
-        "OpenMP": f"{_native.default_threads()} threads" if native["openmp"] else "not built in",
-        "Eigen": native["eigen"],
+        "instruction level": f"{built['simd']} (available: {', '.join(built['simd_available'])})",
+        "OpenMP": f"{native.default_threads()} threads" if built["openmp"] else "not built in",
+        "Eigen": built["eigen"],
         **{name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")},
         "BLAS": "; ".join(
             f"{pool['internal_api']} {pool['version']}, kernel "

@@ -1,11 +1,11 @@
 """Folds: which source rows to train on, and which to hold out."""
 
+import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
 
 from .._base import Array
 from .._base.checks import DomainWarning, warn
@@ -14,9 +14,6 @@ from .._engine.sampling import ranked_by_content
 from .._engine.training import UNLABELLED, Training
 from .._model.model import Model
 from .._model.seen import HeldOut
-
-# Which source rows to train on, and which to score.
-
 
 Splits = Iterable[tuple[Array, Array]]
 
@@ -35,11 +32,13 @@ def _row_sums(training: Training) -> Array:
     return np.concatenate([np.asarray(part).ravel() for part in sums])
 
 
-def _ranked_by_content(training: Training, marks: Array) -> Array:
-    """Domain codes that do not depend on the domains' names, and so neither do the folds."""
-    domains = training.domains
-    sums = np.bincount(domains, marks)
-    return np.asarray(np.argsort(np.lexsort((sums, np.bincount(domains))))[domains])
+def deal(sizes: Array, order: Array, count: int) -> Array:
+    """The fold of each domain. In `order`, each goes to the fold with the fewest rows so far."""
+    folds, dealt = [(0, number) for number in range(count)], np.empty(len(sizes), np.intp)
+    for domain, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        rows, dealt[domain] = folds[0]
+        heapq.heapreplace(folds, (rows + size, folds[0][1]))
+    return dealt
 
 
 def domain_splits(
@@ -50,11 +49,15 @@ def domain_splits(
     `marks` are numbers that follow from each row's content, by default its sum. They settle ties.
     """
     rows = np.flatnonzero(training.labels != UNLABELLED)
-    groups = _ranked_by_content(training, _row_sums(training) if marks is None else marks)[rows]
-    if (n_domains := len(np.unique(groups))) < 2:
+    domains, marks = training.domains, _row_sums(training) if marks is None else marks
+    sizes = np.bincount(domains[rows], minlength=domains.max() + 1)
+    if (count := min(count, int(np.count_nonzero(sizes)))) < 2:
         return []
-    splits = GroupKFold(min(count, n_domains)).split(rows, groups=groups)
-    return [(rows[a], rows[b]) for a, b in splits]
+    # The largest go first. The domains' names play no part.
+    dealt = deal(sizes, np.lexsort((np.bincount(domains, marks), sizes))[::-1], count)[
+        domains[rows]
+    ]
+    return [(rows[dealt != i], rows[dealt == i]) for i in range(count)]
 
 
 def row_splits(

@@ -239,7 +239,8 @@ def strips(z: Array, members: Sequence[tuple[object, Array]], colouring: Colouri
     for i, (each, rows) in enumerate(members):
         body += [
             f'<rect class="frame" x="{left}" y="{i * height + 1}" width="{_WIDTH - left - 1}" '
-            f'height="{height}"/><text class="tick" x="{left - _DOTS_PADDING}" y="{(i + 0.5) * height}">'
+            f'height="{height}"/>'
+            f'<text class="tick" x="{left - _DOTS_PADDING}" y="{(i + 0.5) * height}">'
             f"<title>{escape(each)}</title>{escape(shorten(each))}</text>",
             _dots(across[rows], (i + jitter[rows]) * height + 1, colouring.colours[rows]),
         ]

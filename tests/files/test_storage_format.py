@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kerneldg as kdg
-from kerneldg._files.model_file import schema
+from kerneldg._model import schema
 from stored_models import STORED, fitted, training
 
 PAGE = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from test_report import cells, data, section, words
 
 from kerneldg._cli.main import main
 from kerneldg._study.report.predictions import reliability
-from test_report import cells, data, section, words
 
 ODD = "<b>x&'y"
 

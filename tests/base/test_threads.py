@@ -13,9 +13,8 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 from helpers import sites
 from kerneldg import KFD, _core, gram
-from kerneldg._base import native as _native
+from kerneldg._base import native, threads
 from kerneldg._base import system as _cores
-from kerneldg._base import threads
 from kerneldg._base.threads import blas_threads, run_tasks
 from kerneldg._engine import lapack
 
@@ -91,7 +90,7 @@ def test_overlapping_calls_restore_the_limit_whichever_ends_last():
     assert limits() == before
 
 
-@pytest.mark.skipif(not _native.config()["openmp"], reason="needs OpenMP")
+@pytest.mark.skipif(not native.config()["openmp"], reason="needs OpenMP")
 @pytest.mark.usefixtures("cores")
 def test_a_blas_on_openmp_is_limited_in_workers_too_but_not_the_core(monkeypatch, granted):
     found = ThreadpoolController()
@@ -123,7 +122,7 @@ def test_threads_follow_a_cpu_quota(cores, granted):
 def test_every_core_without_openmp(monkeypatch):
     monkeypatch.setattr(_core, "config", lambda: {"openmp": False, "threads": 1})
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert [_native.threads_from(n_jobs) for n_jobs in (-1, -3)] == [8, 6]
+    assert [native.threads_from(n_jobs) for n_jobs in (-1, -3)] == [8, 6]
     everyone = threading.Barrier(8, timeout=20)
     assert sorted(run_tasks(lambda _: everyone.wait(), range(8), 0, 10)) == list(range(8))
 

@@ -1,13 +1,12 @@
 import pytest
 
 from kerneldg._estimators import baselines
-from kerneldg._estimators import baselines as tuned_baselines
 
 
 @pytest.fixture(autouse=True)
 def few_settings_for_the_baselines(monkeypatch):
     for name in ("STANDARDIZE", "WIDTHS", "COSTS"):
         monkeypatch.setattr(baselines, name, getattr(baselines, name)[:1])
-    monkeypatch.setattr(tuned_baselines, "PENALTIES", (1.0,))
-    monkeypatch.setattr(tuned_baselines, "LEAVES", (4,))
-    monkeypatch.setattr(tuned_baselines, "ROUNDS", (3,))
+    monkeypatch.setattr(baselines, "PENALTIES", (1.0,))
+    monkeypatch.setattr(baselines, "LEAVES", (4,))
+    monkeypatch.setattr(baselines, "ROUNDS", (3,))

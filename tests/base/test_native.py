@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import pdist
 
 from kerneldg import reference
-from kerneldg._base import native as _native
+from kerneldg._base import native
 
 DTYPES = (np.float64, np.float32)
 # Errors as a share of the largest value: about 500 and 100 roundings.
@@ -54,7 +54,7 @@ depths = st.sampled_from(DEPTHS)
 dtypes = st.sampled_from(DTYPES)
 layouts = st.sampled_from(LAYOUTS)
 seeds = st.integers(0, 2**16)
-each_kernel = pytest.mark.parametrize("name", _native.KERNELS)
+each_kernel = pytest.mark.parametrize("name", native.KERNELS)
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 
 
@@ -65,7 +65,7 @@ def normal(seed, *shapes, dtype=np.float64):
 
 def kernel_for(name, d, degree=3):
     """A kernel whose values on standard normal rows are far from both 0 and 1."""
-    return _native.Kernel(name, 1.1 * (d if name == "laplacian" else d**0.5), degree, 0.7)
+    return native.Kernel(name, 1.1 * (d if name == "laplacian" else d**0.5), degree, 0.7)
 
 
 def expected_gram(kernel, X, Y=None):
@@ -136,13 +136,13 @@ def test_product_over_several_chunks_of_rows():
     kernel = kernel_for("rbf", 3)
     K = expected_gram(kernel, Y, X).T
     assert_close(kernel.product(X, Y, coef), K @ coef, np.float64)
-    assert_close(_native.Kernel("precomputed").product(K, Y, coef), K @ coef, np.float64)
+    assert_close(native.Kernel("precomputed").product(K, Y, coef), K @ coef, np.float64)
 
 
 def test_origin_is_subtracted_before_the_products():
     X, origin = normal(0, (50, 257), 257)
     X, origin = X + 1e8, origin + 1e8
-    actual = _native.Kernel("linear", origin=origin).matrix(X)
+    actual = native.Kernel("linear", origin=origin).matrix(X)
     assert_close(actual, reference.gram(X - origin, kernel="linear"), np.float64)
 
 
@@ -180,7 +180,7 @@ def test_median(name, n, d, dtype, layout, ties, seed):
         X[: n // 2] = X[0]
     X[-1] = 1e6  # an outlier, which also makes sure that two rows differ
     expected = reference.median_bandwidth(X, kernel=name)
-    assert _native.median_bandwidth(layout(X), name) == pytest.approx(expected, rel=1e-13)
+    assert native.median_bandwidth(layout(X), name) == pytest.approx(expected, rel=1e-13)
 
 
 @pytest.mark.parametrize("ties", [False, True])
@@ -189,14 +189,14 @@ def test_median_of_more_distances_than_are_kept_at_once(ties):
     X = np.sign(X) if ties else X
     distances = pdist(X, "cityblock")
     expected = np.median(distances[distances > 0])
-    assert _native.median_bandwidth(X, "laplacian", 1) == pytest.approx(expected, rel=1e-13)
+    assert native.median_bandwidth(X, "laplacian", 1) == pytest.approx(expected, rel=1e-13)
 
 
 @given(n=sides, m=sides, d=depths, dtype=dtypes, layout=layouts, seed=seeds)
 def test_nearest_neighbor(n, m, d, dtype, layout, seed):
     # Small integers have exact distances in either precision, so every tie is a true one.
     X, Y = (1e6 + (3 * A).round() for A in normal(seed, (n, d), (m, d), dtype=dtype))
-    actual = _native.nearest_neighbor(layout(X), layout(Y))
+    actual = native.nearest_neighbor(layout(X), layout(Y))
     assert_array_equal(actual, reference.nearest_neighbor(X, Y))
 
 
@@ -205,19 +205,19 @@ def test_nearest_neighbor(n, m, d, dtype, layout, seed):
 def test_nearest_neighbor_finds_the_last_row_and_prefers_the_first_copy(dtype, d):
     (Y,) = normal(0, (max(LARGE_SIDES), d), dtype=dtype)
     for m in SMALL_SIDES + LARGE_SIDES:
-        nearest = _native.nearest_neighbor(Y[[0, m - 1]], np.vstack([Y[:m], Y[:m]]))
+        nearest = native.nearest_neighbor(Y[[0, m - 1]], np.vstack([Y[:m], Y[:m]]))
         assert_array_equal(nearest, [0, m - 1])
 
 
-@given(n=sides, m=sides, dtype=dtypes, name=st.sampled_from(_native.KERNELS), seed=seeds)
+@given(n=sides, m=sides, dtype=dtypes, name=st.sampled_from(native.KERNELS), seed=seeds)
 def test_centring(n, m, dtype, name, seed):
     X, X_new = normal(seed, (n, 3), (m, 3))
     kernel = kernel_for(name, 3)
     raw, raw_new = (expected_gram(kernel, A, X).astype(dtype) for A in (X, X_new))
     raw = (raw + raw.T) / 2
     K, K_new = raw.copy(), raw_new.copy()
-    means = _native.center_gram(K)
-    _native.center_rows(K_new, means)
+    means = native.center_gram(K)
+    native.center_rows(K_new, means)
     assert_close(means, raw.mean(axis=1, dtype=np.float64), np.float64)
     assert_close(K, reference.center_gram(raw), dtype)
     assert_close(K_new, reference.center_gram(raw_new, raw), dtype)
@@ -241,7 +241,7 @@ def test_scatter_matrices(dtype, table, layout, seed):
     cells = rng.permutation(np.repeat(np.arange(table.size), table.ravel()))
     domains, labels = np.divmod(cells, table.shape[1])
     K = reference.gram(rng.normal(size=(len(cells), 2)), bandwidth=1.0).astype(dtype)
-    actual = _native.scatter_matrices(layout(K), 3 * labels - 2, 7 - domains)
+    actual = native.scatter_matrices(layout(K), 3 * labels - 2, 7 - domains)
     for matrix, expected in zip(
         actual, reference.scatter_matrices(K, labels, domains), strict=True
     ):
@@ -259,12 +259,12 @@ def test_one_and_two_threads_give_the_same_bits(dtype):
     def results(threads):
         K, cross = kernel.matrix(X, threads=threads), kernel.matrix(X[::-1], X, threads=threads)
         yield from (K, cross)
-        yield from _native.scatter_matrices(K[:800, :800], rows % 3, rows % 4, threads)
+        yield from native.scatter_matrices(K[:800, :800], rows % 3, rows % 4, threads)
         yield kernel.product(X, X, coef, threads)
-        yield _native.median_bandwidth(X, "rbf", threads)
-        yield _native.nearest_neighbor(X + 1, X, threads)
-        means = _native.center_gram(K, threads)
-        _native.center_rows(cross, means, threads)
+        yield native.median_bandwidth(X, "rbf", threads)
+        yield native.nearest_neighbor(X + 1, X, threads)
+        means = native.center_gram(K, threads)
+        native.center_rows(cross, means, threads)
         yield from (means, K, cross)
 
     for step, (one, two) in enumerate(zip(results(1), results(2), strict=True)):
@@ -287,14 +287,14 @@ def run_at_level(level, *arguments):
 
 
 def test_the_level_is_the_widest_that_is_allowed():
-    config, cap = _native.config(), os.environ.get("KERNELDG_SIMD")
+    config, cap = native.config(), os.environ.get("KERNELDG_SIMD")
     available = config["simd_available"]
     assert config["simd"] == (cap if cap in available else available[-1])
 
 
 @pytest.mark.parametrize(
     "level",
-    [name for name in _native.config()["simd_available"] if name != _native.config()["simd"]],
+    [name for name in native.config()["simd_available"] if name != native.config()["simd"]],
 )
 def test_rerun_at_another_level(level):
     options = ["-q", "-p", "no:cacheprovider", "-k", "not rerun and not unknown_level"]
@@ -313,7 +313,7 @@ def test_an_unknown_level_is_refused():
     count=st.sampled_from([1, 11, 95, 96, 193, 200]),
     extras=st.sampled_from([0, 1, 30]),
     dtype=st.sampled_from([np.float32, np.float64]),
-    name=st.sampled_from(_native.KERNELS),
+    name=st.sampled_from(native.KERNELS),
 )
 def test_moments_equal_those_of_the_stored_features(n, count, extras, dtype, name):
     rng = np.random.default_rng(n + count)
@@ -326,7 +326,7 @@ def test_moments_equal_those_of_the_stored_features(n, count, extras, dtype, nam
     features = features - features[:, : mix.shape[1]] @ mix.T - shift
     features = np.hstack([features, extra])
     second, sums = np.ones((count + extras,) * 2), np.ones((4, count + extras))
-    _native.Kernel(name, 1.5).add_moments(
+    native.Kernel(name, 1.5).add_moments(
         rows, landmarks, shift, extra, cells, second, sums, mix=mix
     )
     expected = 1 + np.tril(features.T @ features)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import KernelCenterer
 
 import kerneldg
 from kerneldg import center_gram, gram, median_bandwidth, reference, scatter_matrices
-from kerneldg._base import native as _native
+from kerneldg._base import native
 
 X, X_NEW = np.split(np.random.default_rng(0).normal(size=(70, 4)), [50])
 K = reference.gram(X)
@@ -205,7 +205,7 @@ def test_show_config(capsys):
     shown = {line[:19].strip(): line[19:] for line in capsys.readouterr().out.splitlines()}
     for package in ("kerneldg", "numpy", "scipy", "scikit-learn"):
         assert shown[package] == metadata.version(package)
-    assert shown["instruction level"].split()[0] == _native.config()["simd"]
+    assert shown["instruction level"].split()[0] == native.config()["simd"]
     assert {"OpenMP", "Eigen", "BLAS"} <= shown.keys()
 
 
