@@ -87,14 +87,14 @@ def private_attributes_of_others(nodes):
                     yield name
 
 
-def test_no_module_reads_another_objects_private_attribute():
+def test_no_module_reads_a_private_attribute_that_another_defines():
     example = "self._a, other._b, self.other._c, getattr(other, '_d', 0), other.__name__"
     assert set(private_attributes_of_others(ast.walk(ast.parse(example)))) == {"_b", "_c", "_d"}
     assert not [
         (str(source), name)
         for source in SOURCES
         for name in private_attributes_of_others(nodes(source))
-        if name not in BORROWED
+        if name not in BORROWED | {getattr(node, "name", "") for node in nodes(source)}
     ]
 
 

@@ -10,7 +10,7 @@ from helpers import sites
 from kerneldg._estimators.ensemble import members
 from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
-from kerneldg._holdout.calibration import Weighing
+from kerneldg._holdout.calibration import Weighing, inverse_temperature
 
 X, y, domain = sites(300, separation=0.7)
 
@@ -31,7 +31,9 @@ def test_the_blend_undoes_overconfidence_and_shrinks_toward_equal_weights():
     blend = Weighing.fit(scores, labels, np.ones(len(labels)))
     assert_allclose(blend.factors[0], 0.1, rtol=0.05)
     assert 0.05 < blend.weights[1] < 0.3
-    assert np.abs(blend.probabilities(scores) - softmax(logits, axis=1)).mean() < 0.015
+    mean = blend.blended(scores)
+    mean *= inverse_temperature(mean, labels, np.ones(len(labels)))
+    assert np.abs(softmax(mean, axis=1) - softmax(logits, axis=1)).mean() < 0.015
 
 
 def test_a_members_score_is_its_accuracy_on_held_out_domains():

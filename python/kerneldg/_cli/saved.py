@@ -10,6 +10,7 @@ import numpy as np
 
 from .._base.text import counted, listed, position_names
 from .._estimators.base import model_of, parts_of, steps_of
+from .._estimators.ensemble.adapting import describe_adaptation
 from .._estimators.preprocessing.gene_encoder import GeneEncoder
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
@@ -233,7 +234,7 @@ class Saved:
         if self.uses_batch:
             lines["gives"] += "; a row's answer depends on the other rows of its site"
         if facts["adaptation"] is not None:
-            lines["adapts"] = self.last.describe_adaptation()
+            lines["adapts"] = describe_adaptation(facts["adaptation"])
         if (seen := self.seen) is not None:
             kind = "sets" if facts["classes"] else "ranges"
             lines[f"{_COVERAGE:.0%} {kind}"] = _coverage(facts["held_out"], seen)

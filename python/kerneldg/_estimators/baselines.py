@@ -37,10 +37,8 @@ from .._base.text import listed
 from .._engine.sampling import covering_sample
 from .._engine.training import Training
 from .._engine.weights import check_class_weight, weights_of
-from .._holdout.calibration import temper
-from .._holdout.folds import Trial
+from .._holdout.calibration import calibrated
 from .._holdout.landmarks import Grouping, sample_for
-from .._holdout.novelty import observe
 from .._holdout.scoring import (
     ONE_SIDED,
     RMSE,
@@ -54,7 +52,6 @@ from .._holdout.scoring import (
 from .._model.heads import LeastSquaresHead, LinearHead, Temperature
 from .._model.model import Model
 from .._model.record import Head
-from .._model.seen import HeldOut
 from .._model.svm import Machines, OddsHead, Summand
 from .base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, model_of, with_parameters
 from .distribution_svm import support_duals
@@ -451,10 +448,6 @@ class Deployed(UsesDomainsAndWeights, HoldsModel, BaseEstimator):
     def _as_model(self, baseline: Any) -> Model:
         raise NotImplementedError
 
-    def _judged(self, head: Head, trial: Trial, models: Iterator[Model]) -> tuple[Head, HeldOut]:
-        """The head to keep, and how the folds' models did on held-out domains."""
-        return head, trial.errors(models, self._threads)
-
     def _given(self, *numbers: str) -> dict[str, Any]:
         """`standardize` and those of these parameters that are not left to the search."""
         check_choice("standardize", self.standardize, ("auto", False, True))
@@ -499,13 +492,17 @@ class Deployed(UsesDomainsAndWeights, HoldsModel, BaseEstimator):
             model, settled = self._as_model(baseline), clone(baseline)
             settled.set_params(given=baseline.choice_)
             grouping = Grouping.of(sample_for(training, seed), seed)
-            trial = grouping.trial.to_calibrate()
+            trial = grouping.trial
             parts = (trial.data.take(fold.train) for fold in trial.folds)
             assert model.head is not None
             with warnings.catch_warnings(action="ignore"):  # they would speak of a fold as of all
                 models = (self._as_model(_fitted(settled, part)) for part in parts)
-                head, held_out = self._judged(model.head, trial, models)
-            self._hold(model.steps, head, observe(grouping, held_out, threads))
+                answers = trial.answers(models, threads)
+            weights = check_class_weight(getattr(self, "class_weight", None))
+            keep = not isinstance(model.head, Temperature)
+            self.model_ = calibrated(
+                model, trial, answers, grouping, weights, threads, keep_probabilities=keep
+            )
             if self.scoring is not None:
                 self._check_scoring(
                     training.take(covering_sample(training.labels, _PROBED_ROWS, seed))
@@ -547,11 +544,6 @@ class DeployedClassifier(GivesSets, ClassifierMixin, Deployed):
             if label in (wanted, str(wanted)):
                 return scorer_about(self.scoring, label)
         raise ValueError(f"scoring {self.scoring} needs pos_label, with one of {listed(classes)}.")
-
-    def _judged(self, head: Head, trial: Trial, models: Iterator[Model]) -> tuple[Head, HeldOut]:
-        scores = trial.scores(models, self._threads)
-        factor, held_out = temper(trial, scores, check_class_weight(self.class_weight))
-        return head, replace(held_out, factor=factor)
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities of shape (n_new, n_classes), in the order of `classes_`."""
@@ -767,8 +759,3 @@ class PooledSVMClassifier(DeployedClassifier):
         kernel = Kernel("rbf", _bandwidth(svm.gamma))
         machines = Machines((Summand(kernel),), dense(svm.support_vectors_), labels, *duals)
         return behind(scaler, Temperature(OddsHead(machines, _STEEP), 1 / _STEEP), svm.classes_)
-
-    def _judged(self, head: Head, trial: Trial, models: Iterator[Model]) -> tuple[Head, HeldOut]:
-        _, held_out = super()._judged(head, trial, models)
-        assert isinstance(head, Temperature)
-        return replace(head, factor=head.factor * held_out.factor), replace(held_out, factor=1.0)

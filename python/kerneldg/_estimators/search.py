@@ -29,7 +29,7 @@ from .._model.model import Model
 from .base import UsesDomainsAndWeights, all_or_nothing
 from .domain_scorer import per_domain
 from .inputs import FitInput, Reading
-from .projection.base import KernelProjection
+from .projection.base import KernelProjection, adopt, specification_of
 from .projection.mda import ALPHA_PER_ROW, GAMMA_PER_ALPHA, MDA
 from .sweep import Scoring, score_grid
 
@@ -259,7 +259,7 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
             check_choice("selection", self.selection, ("cautious", "best"))
             check_choice("refit", self.refit, (True, False))
             model = self._base()
-            spec = model.specification()
+            spec = specification_of(model)
             reading = replace(Reading.of(spec), target=spec.target or "classes")
             given = reading.whole(model, X, y, groups, sample_domain, sample_weight)
             self._search(model, given)
@@ -270,9 +270,9 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
             if spec.target == "classes":
                 self.classes_ = given.classes
             if self.refit:
-                chosen = model.set_params(**self.best_params_).specification()
-                self.best_estimator_ = model.adopt(
-                    fit_as_specified(chosen, given.training), given.kept
+                chosen = specification_of(model.set_params(**self.best_params_))
+                self.best_estimator_ = adopt(
+                    model, fit_as_specified(chosen, given.training), given.kept
                 )
         return self
 
@@ -283,7 +283,7 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
         if unknown := {name for setting in settings for name in setting} - set(base.get_params()):
             raise ValueError(f"{type(base).__name__} has no parameter {min(unknown)!r}.")
         folds = make_folds(given, self.cv)
-        spec = base.specification()
+        spec = specification_of(base)
         scoring = Scoring.of(self.scoring, given, folds, spec.class_weight)
         with warnings.catch_warnings():
             # A held-out domain may lack a class; that is reported once, elsewhere.

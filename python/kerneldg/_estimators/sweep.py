@@ -21,9 +21,8 @@ from .._engine.fit import Solver, Specification, finish, make_head
 from .._engine.problem import Solution, count_components
 from .._engine.training import Training
 from .._engine.weights import ClassWeight, weigh_classes, weight_keywords, weights_of
-from .._holdout.fitting import solver_for
+from .._holdout.fitting import require_room, solver_for
 from .._holdout.folds import Fold
-from .._holdout.landmarks import require_room
 from .._holdout.scoring import (
     UNSEEN,
     Judge,
@@ -38,7 +37,7 @@ from .._model.record import Head
 from .._model.steps import Expansion
 from .domain_scorer import per_domain
 from .inputs import FitInput, read_seed
-from .projection.base import KernelProjection
+from .projection.base import KernelProjection, adopt, specification_of
 
 # Scores of a head on features, without building an estimator for each setting.
 
@@ -301,7 +300,7 @@ class Sweep:
         for i, model in enumerate(batch):
             setting, names = self.settings[model.settings[0]], self.training.names
             fit = finish(setting.spec, self.solver, model.solution, names, self.training)
-            estimator = copy.copy(setting.estimator).adopt(fit)
+            estimator = adopt(copy.copy(setting.estimator), fit)
             for t, (X, rows) in enumerate(tests):
                 if judge := self.scoring.judge:
                     scores[i, t] = judge.keep(estimator, X, rows)
@@ -329,8 +328,8 @@ def score_grid(
     """
     params = base.get_params() | {"n_jobs": n_jobs, "random_state": read_seed(base.random_state)}
     estimators = [type(base)(**params | setting) for setting in settings]
-    specs = [estimator.specification() for estimator in estimators]
-    if {spec.pairwise for spec in specs} != {base.specification().pairwise}:
+    specs = [specification_of(estimator) for estimator in estimators]
+    if {spec.pairwise for spec in specs} != {specification_of(base).pairwise}:
         raise ValueError("A search cannot mix kernel='precomputed' with other kernels.")
     sharing = defaultdict(list)
     for i, spec in enumerate(specs):

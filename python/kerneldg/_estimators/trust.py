@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, cast
 
 from sklearn.base import clone, is_classifier
@@ -13,10 +12,9 @@ from .._base import Array
 from .._base.checks import check_number
 from .._base.native import threads_from
 from .._engine.weights import weight_keywords
-from .._holdout.calibration import temper
+from .._holdout.calibration import calibrated
 from .._holdout.folds import Trial
 from .._holdout.landmarks import Grouping, sample_for
-from .._holdout.novelty import observe
 from .._model.model import Model
 from .._model.seen import ColumnSummaries, Neighbors, Seen
 from . import distributed
@@ -171,17 +169,13 @@ def fit_with_trust(estimator: Any, X: Any, y: Any, groups: Any, sample_weight: A
     with warnings.catch_warnings(action="ignore"):  # the fit has given them
         reading = Reading("classes" if classifies else "continuous")
         training = reading.whole(clone(fitted), X, y, groups, None, sample_weight).training
-    trial = Trial.of(training, seed).to_calibrate()
+    trial, grouping = Trial.of(training, seed), Grouping.of(sample_for(training, seed), seed)
     with warnings.catch_warnings(action="ignore"):  # they would speak of a fold as of all rows
-        models = _refitted(fitted, trial)
-        if classifies:
-            scores = trial.scores(models, threads)
-            factor, held_out = temper(trial, scores, parameters.get("class_weight"))
-            held_out = replace(held_out, factor=factor)
-        else:
-            held_out = trial.errors(models, threads)
-    grouping = Grouping.of(sample_for(training, seed), seed)
-    fitted.model_ = replace(fitted.model_, seen=observe(grouping, held_out, threads))
+        answers = trial.answers(_refitted(fitted, trial), threads)
+    class_weight = parameters.get("class_weight")
+    fitted.model_ = calibrated(
+        fitted.model_, trial, answers, grouping, class_weight, threads, keep_probabilities=True
+    )
 
 
 def _refitted(estimator: Any, trial: Trial) -> Iterator[Model]:

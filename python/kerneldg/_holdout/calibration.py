@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar, nnls
 
 from .._base import Array
+from .._base.checks import DomainWarning, warn
+from .._base.threads import blas_threads
+from .._engine.training import Training
 from .._engine.weights import ClassWeight, weigh_classes
 from .._model.heads import Blend, Chain, Temperature, log_mean
-from .._model.record import softmax
-from .._model.seen import HeldOut
-from .folds import Trial
-
-# The one factor on a classifier's scores that makes its probabilities fit held-out rows.
-
+from .._model.model import Model
+from .._model.record import Head, softmax
+from .._model.seen import Seen
+from .folds import FOLDS, Trial
+from .landmarks import Grouping
+from .novelty import observe
 
 # Added to probabilities in the loss, so that a few rows far from all others do not rule it.
 _FLOOR = 1e-3
@@ -47,18 +50,55 @@ def inverse_temperature(scores: Array, labels: Array, weights: Array) -> float:
     return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.02}).x)
 
 
-# Calibrating a fitted classifier, without a change to any of its labels.
+def tempered(head: Head, scores: Array, rows: Training) -> Temperature:
+    """The head with the factor that suits its `scores` for these held-out rows."""
+    known = np.isfinite(scores[np.arange(len(scores)), rows.labels])
+    return Temperature(
+        head, inverse_temperature(scores[known], rows.labels[known], rows.masses[known])
+    )
 
 
-def temper(trial: Trial, scores: Array, class_weight: ClassWeight) -> tuple[float, HeldOut]:
-    """The factor on these held-out scores, and the true classes' probabilities after it."""
-    scored = weigh_classes(trial.data, class_weight).take(trial.rows[trial.known])
-    factor = inverse_temperature(scores[trial.known], scored.labels, scored.masses)
-    return factor, trial.record(trial.of_true_class(softmax(factor * scores)))
+def calibrated(
+    model: Model,
+    trial: Trial,
+    answers: Array,
+    grouping: Grouping | None,
+    class_weight: ClassWeight,
+    threads: int,
+    *,
+    keep_probabilities: bool = False,
+) -> Model:
+    """The model with all that held-out rows teach: a temperature, sets or intervals, and novelty.
+
+    Every estimator ends its fit here. `answers` are `Trial.answers` of the folds' own models, and
+    `grouping` is None for a precomputed kernel. With `keep_probabilities`, the temperature serves
+    only the sets.
+    """
+    if trial.obstacle:
+        warn(
+            f"{trial.obstacle}, so calibration uses {FOLDS} folds of the rows. At a new domain, "
+            "expect answers that look surer than they are, and false alarms of shift.",
+            DomainWarning,
+        )
+    rows, head = weigh_classes(trial.data, class_weight).take(trial.rows), model.head
+    assert head is not None
+    with blas_threads(1):
+        if rows.values is not None:
+            held_out = trial.record(-np.abs(answers - rows.values))
+        else:
+            own = tempered(head, answers, rows)
+            held_out = trial.record(
+                softmax(own.adjusted(answers))[np.arange(len(answers)), rows.labels]
+            )
+            if keep_probabilities:
+                held_out = replace(held_out, factor=own.factor)
+            else:
+                head = own
+        seen = observe(grouping, held_out, threads) if grouping else Seen(held_out, None, None)
+    return replace(model, head=head, seen=seen)
 
 
-# Calibrating and weighing classifiers by their scores on held-out rows.
-
+# Blends.
 
 # Draws the weights toward equal, as a share of the best member's squared error. On 15 real sets,
 # anything from 0.02 to 1 was as accurate, and more than this raised the log loss.
@@ -81,11 +121,10 @@ def convex_weights(errors: Array, shrinkage: float, least: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Weighing:
-    """For a weighted mean of calibrated members, calibrated again: a mean is too unsure."""
+    """For a weighted mean of calibrated members. That is too unsure, and is calibrated again."""
 
     factors: Array  # (members,)
     weights: Array  # (members,)
-    factor: float
 
     @staticmethod
     def fit(scores: Array, labels: Array, masses: Array) -> "Weighing":
@@ -93,26 +132,22 @@ class Weighing:
         known = np.isfinite(scores[0, np.arange(len(labels)), labels])
         scores, labels, masses, count = scores[:, known], labels[known], masses[known], len(scores)
         if not len(labels):
-            return Weighing(np.ones(count), np.full(count, 1 / count), 1.0)
+            return Weighing(np.ones(count), np.full(count, 1 / count))
         factors = np.array([inverse_temperature(member, labels, masses) for member in scores])
-        tempered = scores * factors[:, np.newaxis, np.newaxis]
-        errors = softmax(tempered)
+        errors = softmax(scores * factors[:, np.newaxis, np.newaxis])
         errors[:, np.arange(len(labels)), labels] -= 1
         errors *= np.sqrt(masses / masses.sum())[:, np.newaxis]
         weights = convex_weights(errors.reshape(count, -1), _SHRINKAGE, _LEAST_WEIGHT)
-        factor = inverse_temperature(log_mean(tempered, weights), labels, masses)
-        return Weighing(factors, weights, factor)
+        return Weighing(factors, weights)
 
-    def head(self, members: Mapping[int, Chain], leading: int) -> Temperature:
+    def head(self, members: Mapping[int, Chain], leading: int) -> Blend:
         """The blend of the members with these numbers, which include all that have weight."""
         chains = tuple(
             Chain(own.steps, Temperature(own.head, float(self.factors[i])))
             for i, own in members.items()
         )
-        blend = Blend(chains, self.weights[list(members)], list(members).index(leading))
-        return Temperature(blend, self.factor)
+        return Blend(chains, self.weights[list(members)], list(members).index(leading))
 
-    def probabilities(self, scores: Array) -> Array:
-        """What the blend gives for such scores."""
-        mean = log_mean(scores * self.factors[:, np.newaxis, np.newaxis], self.weights)
-        return softmax(self.factor * mean)
+    def blended(self, scores: Array) -> Array:
+        """The blend's scores, from the members'."""
+        return log_mean(scores * self.factors[:, np.newaxis, np.newaxis], self.weights)

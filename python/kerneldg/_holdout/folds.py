@@ -4,11 +4,11 @@ import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
 from .._base import Array
-from .._base.checks import DomainWarning, warn
 from .._base.rows import members_of, row_slices, rows_differ
 from .._engine.sampling import ranked_by_content
 from .._engine.training import UNLABELLED, Training
@@ -103,9 +103,6 @@ def folds_of(training: Training, splits: Splits) -> tuple[list[Fold], int]:
     return folds, skipped
 
 
-# Scores of source rows, each from a fit that saw nothing of the row's domain.
-
-
 FOLDS = 3
 # At most about this many rows are scored, which is ample for a factor and a quantile.
 SCORED_ROWS = 4000
@@ -113,7 +110,7 @@ SCORED_ROWS = 4000
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Folds of some rows. Only rows whose class the fold has learned are scored."""
+    """Folds on which to calibrate. Only rows whose class the fold has learned are scored."""
 
     data: Training
     folds: list[Fold]
@@ -133,16 +130,6 @@ class Trial:
         )
         folds = folds_of(data, row_splits(data, FOLDS, marks))[0]
         return Trial(data, _thinned(data, folds, seed), obstacle)
-
-    def to_calibrate(self) -> "Trial":
-        """The same, with a warning if it holds out rows."""
-        if self.obstacle:
-            warn(
-                f"{self.obstacle}, so calibration uses {FOLDS} folds of the rows. At a new domain, "
-                "expect answers that look surer than they are, and false alarms of shift.",
-                DomainWarning,
-            )
-        return self
 
     @property
     def whole_domains(self) -> bool:
@@ -172,31 +159,24 @@ class Trial:
         parts = [np.isin(labels[np.concatenate(f.tests)], labels[f.train]) for f in self.folds]
         return np.concatenate([np.empty(0, bool), *parts])
 
-    def scores(self, models: Iterable[Model], threads: int, *, pairwise: bool = False) -> Array:
-        """From each fold's model: `rows` by classes, with -inf for a class that it lacks."""
-        classes, parts = self.data.names.classes, []
+    def answers(self, models: Iterable[Model], threads: int, *, pairwise: bool = False) -> Array:
+        """Each fold's model on its `rows`: values, or scores with -inf for a class it lacks."""
+        classes = self.data.names.classes
+        parts = [np.empty((0, len(classes)) if len(classes) else 0)]
         for fold, model in zip(self.folds, models, strict=True):
-            assert model.classes is not None
-            seen = np.searchsorted(classes, model.classes)
             for test in fold.tests if model.needs_batch else [np.concatenate(fold.tests)]:
-                parts.append(np.full((len(test), len(classes)), -np.inf))
-                X = self.data.X[test]
-                parts[-1][:, seen] = model.scores(X[:, fold.train] if pairwise else X, threads)
-        return np.vstack([np.empty((0, len(classes))), *parts])
-
-    def errors(self, models: Iterable[Model], threads: int) -> HeldOut:
-        """From each fold's regression: how far off it was on `rows`."""
-        pairs = zip(models, self.folds, strict=True)
-        values = [m.predict(self.data.X[test], threads) for m, f in pairs for test in f.tests]
-        return self.record(-np.abs(np.concatenate([[], *values]) - self.data.answers[self.rows]))
+                X = self.data.X[test][:, fold.train] if pairwise else self.data.X[test]
+                if model.classes is None:
+                    parts.append(model.predict(X, threads))
+                else:
+                    parts.append(np.full((len(test), len(classes)), -np.inf))
+                    parts[-1][:, np.searchsorted(classes, model.classes)] = model.scores(X, threads)
+        return np.concatenate(parts)
 
     def record(self, values: Array) -> HeldOut:
         """Summarise one value for each of `rows`, such as its true class's probability."""
         rows = self.data.take(self.rows[self.known])
         return HeldOut.of(values[self.known], rows.masses, rows.domains, self.whole_domains)
-
-    def of_true_class(self, probabilities: Array) -> Array:
-        return np.asarray(probabilities[np.arange(len(self.rows)), self.data.labels[self.rows]])
 
 
 def _thinned(data: Training, folds: list[Fold], seed: int) -> list[Fold]:
@@ -206,6 +186,7 @@ def _thinned(data: Training, folds: list[Fold], seed: int) -> list[Fold]:
     lots = rng.random(len(data.labels))
 
     def some(test: Array) -> Array:
-        return np.sort(test[np.argsort(lots[test])[: max(1, round(share * len(test)))]])
+        count = max(1, round(share * len(test)))
+        return test if count == len(test) else np.sort(test[np.argsort(lots[test])[:count]])
 
-    return [Fold(fold.train, sorted(map(some, fold.tests), key=min)) for fold in folds]
+    return [Fold(fold.train, sorted(map(some, fold.tests), key=itemgetter(0))) for fold in folds]

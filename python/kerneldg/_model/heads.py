@@ -95,7 +95,10 @@ class Temperature(Head):
     factor: float
 
     def scores(self, Z: Rows, threads: int = 0) -> Array:
-        return self.factor * self.head.scores(Z, threads)
+        return self.adjusted(self.head.scores(Z, threads))
+
+    def adjusted(self, scores: Array) -> Array:
+        return self.factor * scores
 
     def predict(self, Z: Rows, threads: int = 0) -> Array:
         return self.head.predict(Z, threads)

@@ -12,6 +12,7 @@ from .._base.arrays import scatter_matrices
 from .._base.text import as_text, meaning
 from .._engine.problem import value_of
 from .._engine.training import Cells
+from .._estimators.projection.base import specification_of
 from .stages import SCATTERS, Stages
 
 # How far their value of a stage lies from ours, once what is arbitrary in it is set aside.
@@ -242,7 +243,7 @@ def _matrix(stage: str, theirs: Array, ours: Stages, rtol: float) -> Causes:
 
 def _weights(ours: Stages) -> tuple[float, float, float]:
     """MDA's alpha, beta and gamma, with "auto" settled."""
-    settled = ours.model.specification().method.settled
+    settled = specification_of(ours.model).method.settled
     cells = Cells.of(*(np.unique(ids, return_inverse=True)[1] for ids in (ours.y, ours.groups)))[0]
     return value_of(settled["alpha"], cells), ours.params["beta"], value_of(settled["gamma"], cells)
 

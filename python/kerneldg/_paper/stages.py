@@ -14,7 +14,7 @@ from .._base.checks import as_rows
 from .._base.rows import dense, is_sparse
 from .._base.system import require_memory
 from .._base.text import LARGEST_NUMBER
-from .._estimators.projection.base import KernelProjection
+from .._estimators.projection.base import KernelProjection, specification_of
 from .._estimators.projection.mda import MDA
 
 # Our value of each stage, computed when it is first needed.
@@ -101,7 +101,7 @@ class Stages:
 
     @property
     def eigenvectors(self) -> Array:
-        whitened = self.model.specification().method.whiten
+        whitened = specification_of(self.model).method.whiten
         return np.asarray(self.model.dual_coef_ * (np.sqrt(self.eigenvalues) if whitened else 1))
 
     @cached_property

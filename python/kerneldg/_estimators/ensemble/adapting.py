@@ -15,7 +15,7 @@ from ..._engine.kernels import KernelSpec
 from ..._engine.moments import FeatureMap, Moments
 from ..._engine.nystrom import LandmarkSolver
 from ..._engine.training import Training, group_means
-from ..._holdout.calibration import Weighing, inverse_temperature
+from ..._holdout.calibration import Weighing, inverse_temperature, tempered
 from ..._holdout.folds import Trial
 from ..._holdout.landmarks import MEDIAN_ROWS
 from ..._model.adaptation import (
@@ -29,6 +29,7 @@ from ..._model.adaptation import (
     Smoothing,
 )
 from ..._model.heads import LEAST_PROBABILITY, Chain, LinearHead
+from ..._model.model import Model
 from ..._model.record import Head, softmax
 from ..._model.seen import HeldOut
 from ..._model.steps import AlignBatch
@@ -152,7 +153,7 @@ def misleading(labels: Array, rng: np.random.Generator) -> Iterator[tuple[str, A
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class Batches:
     """Batches of one kind, with their probabilities after the steps so far."""
 
     batches: list[Batch]
@@ -160,16 +161,16 @@ class Trials:
     places: list[Array]  # among the held-out rows
     P: list[Array]
 
-    def sample(self, rng: np.random.Generator) -> "Trials":
+    def sample(self, rng: np.random.Generator) -> "Batches":
         kept = np.sort(rng.permutation(len(self.batches))[:_MOST_BATCHES])
-        return Trials(*([own[i] for i in kept] for own in vars(self).values()))
+        return Batches(*([own[i] for i in kept] for own in vars(self).values()))
 
-    def after(self, option: Option, extent: float = 1.0) -> "Trials":
+    def after(self, option: Option, extent: float = 1.0) -> "Batches":
         refined = [
             option(fold).partly(batch, P, extent) if batch.n_rows >= SMALLEST_BATCH else P
             for batch, fold, P in zip(self.batches, self.folds, self.P, strict=True)
         ]
-        return Trials(self.batches, self.folds, self.places, refined)
+        return Batches(self.batches, self.folds, self.places, refined)
 
     @property
     def rows(self) -> Array:
@@ -183,20 +184,20 @@ class Gate:
     labels: Array
     masses: Array
 
-    def _shares(self, trials: Trials) -> Array:
+    def _shares(self, trials: Batches) -> Array:
         masses = self.masses[trials.rows]
         return np.asarray(masses / masses.sum())
 
-    def _credit(self, trials: Trials) -> Array:
+    def _credit(self, trials: Batches) -> Array:
         P = np.vstack(trials.P)
         sharp = (P / P.max(axis=1, keepdims=True)) ** _SHARPNESS
         return np.asarray(sharp[np.arange(len(P)), self.labels[trials.rows]] / sharp.sum(axis=1))
 
-    def accuracy(self, trials: Trials) -> float:
+    def accuracy(self, trials: Batches) -> float:
         right = np.vstack(trials.P).argmax(axis=1) == self.labels[trials.rows]
         return float(self._shares(trials) @ right)
 
-    def _gain(self, before: Trials, after: Trials) -> tuple[float, float]:
+    def _gain(self, before: Batches, after: Batches) -> tuple[float, float]:
         """With its standard error: over rows or over batches, whichever is larger."""
         shares, change = self._shares(before), self._credit(after) - self._credit(before)
         gain = float(shares @ change)
@@ -207,8 +208,8 @@ class Gate:
         )
 
     def choose(
-        self, stages: Sequence[Sequence[Option]], whole: Trials, others: list[Trials]
-    ) -> tuple[list[tuple[Option, float, float]], list[Trials]]:
+        self, stages: Sequence[Sequence[Option]], whole: Batches, others: list[Batches]
+    ) -> tuple[list[tuple[Option, float, float]], list[Batches]]:
         """At most one option of each stage, with its extent and gain; and all the trials after."""
         kept, first, unrefined = [], whole, others
         for options in stages:
@@ -272,7 +273,7 @@ class Adapting:
         return self.bases.grouping.sample.census.cells.table
 
     @cached_property
-    def _trials(self) -> list[Trials]:
+    def _trials(self) -> list[Batches]:
         """Whole domains, and then each misleading kind."""
         rng, start = np.random.default_rng(self.bases.grouping.seed), 0
         kinds: dict[str, list[tuple[Batch, int, Array, Array]]] = defaultdict(list)
@@ -286,7 +287,7 @@ class Adapting:
                     batch = Batch(self.trial.data.X[test[own]], P, 1)
                     kinds[kind].append((batch, number, start + own, P))
                 start += len(test)
-        whole, *others = (Trials(*map(list, zip(*own, strict=True))) for own in kinds.values())
+        whole, *others = (Batches(*map(list, zip(*own, strict=True))) for own in kinds.values())
         return [whole, *(trials.sample(rng) for trials in others)]
 
     def _aligned_heads(self) -> Callable[[int], Head]:
@@ -300,11 +301,13 @@ class Adapting:
             np.array([member.scores(batch.X, threads) for member in members[fold]])
             for batch, fold in zip(whole.batches, whole.folds, strict=True)
         ]
-        weighing = Weighing.fit(np.hstack(scores), self._held_out.labels, self._held_out.masses)
+        stacked = np.hstack(scores)
+        weighing = Weighing.fit(stacked, self._held_out.labels, self._held_out.masses)
 
         def head(own: list[Chain]) -> Head:
             kept = np.flatnonzero(weighing.weights).tolist()
-            return weighing.head({i: own[i] for i in kept}, kept[0])
+            blend = weighing.head({i: own[i] for i in kept}, kept[0])
+            return tempered(blend, weighing.blended(stacked), self._held_out)
 
         heads = list(map(head, members))
         return lambda fold: (
@@ -338,24 +341,28 @@ class Adapting:
         pulling = _in_every_fold(SharePull(shares, slack, usual), SharePull(shares, 0.0, usual))
         return [list(aligning), pulling, training, pulling, smoothing, pulling]
 
-    def fit(self, head: Head) -> tuple[Adapted, HeldOut | None, dict[str, float]]:
-        """The adapted head, its held-out rows if it differs, and each step's gain in accuracy."""
+    def fit(self, model: Model) -> tuple[Model, dict[str, float]]:
+        """The calibrated model with the steps that pay, and each step's gain in accuracy."""
+        assert model.head is not None
+        assert model.seen is not None
+        unchanged = replace(model, head=Adapted(model.head, (), np.empty(0), 1.0))
         sizes = list(map(len, self.trial.tests))
         if not self.trial.whole_domains or max(sizes) < SMALLEST_BATCH:
-            return Adapted(head, (), np.empty(0), 1.0), None, {}
+            return unchanged, {}
         stages, gate = self._stages(), Gate(self._held_out.labels, self._held_out.masses)
         with blas_threads(1):
             kept, trials = gate.choose(stages, self._trials[0], self._trials[1:])
         if not kept:
-            return Adapted(head, (), np.empty(0), 1.0), None, {}
+            return unchanged, {}
         refinements, gains = tuple(option(_FINAL) for option, *_ in kept), dict[str, float]()
         for refinement, (*_, gain) in zip(refinements, kept, strict=True):
             gains[refinement.title] = gains.get(refinement.title, 0) + gain
         factor, held_out = self._calibrate(trials)
         extents = np.array([extent for _, extent, _ in kept])
-        return Adapted(head, refinements, extents, factor), held_out, gains
+        head = Adapted(model.head, refinements, extents, factor)
+        return replace(model, head=head, seen=replace(model.seen, held_out=held_out)), gains
 
-    def _calibrate(self, trials: list[Trials]) -> tuple[float, HeldOut]:
+    def _calibrate(self, trials: list[Batches]) -> tuple[float, HeldOut]:
         """On whole domains, and as much again on the other kinds together."""
         whole = len(trials[0].rows)
         parts = [whole / len(own.rows) / max(1, len(trials) - 1) for own in trials[1:]]
@@ -377,3 +384,10 @@ class Adapting:
         order = np.lexsort((lots, places))
         chosen = order[np.unique(places[order], return_index=True)[1]]
         return factor, self.trial.record(values[chosen])
+
+
+def describe_adaptation(gains: dict[str, float]) -> str:
+    steps = [f"{name} ({100 * gain:+.1f})" for name, gain in gains.items()]
+    if not steps:
+        return "No use of the batch paid on held-out source domains, so none is made."
+    return f"Uses the batch by {', '.join(steps)}; points gained on held-out source domains."

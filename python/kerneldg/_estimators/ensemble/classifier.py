@@ -23,15 +23,15 @@ from ..._base.rows import in_memory, rows_differ
 from ..._base.threads import blas_threads, run_tasks, threads_per_task
 from ..._engine.training import Training
 from ..._engine.weights import ClassWeight, check_class_weight
-from ..._holdout.calibration import Weighing
-from ..._holdout.novelty import observe
+from ..._holdout.calibration import Weighing, calibrated
+from ..._model.heads import Temperature
 from ..._model.model import Model
-from ..._model.record import Head, through
+from ..._model.record import softmax, through
 from ..._model.steps import Expansion
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
 from ..inputs import Reading, read_seed
 from ..trust import MeasuresNovelty, check_coverage, seen_by
-from .adapting import Adapting
+from .adapting import Adapting, describe_adaptation
 from .members import MEMBERS, QUANTILES, RBF, Bases, Member, fit_members
 
 # On wider rows, the members on quantiles would double the model's size, and seldom get weight.
@@ -88,7 +88,8 @@ class AutoClassifier(
     random_state : int, RandomState or None
         Seeds the landmarks, and the sample of large data.
     class_weight : dict, "balanced" or None
-        As for `MDA`. It applies to the members and to their weighing.
+        Multiplies the weights of each class's rows, in the members and in their weighing.
+        "balanced" gives every class the same total.
     target_shares : None or "sources"
         With `use_target_batch`, "sources" is your promise that each batch holds the classes in
         about the sources' shares. It gains more, and **is wrong for any other batch**: of a ward
@@ -109,6 +110,13 @@ class AutoClassifier(
         The labels, sorted.
     domains_ : ndarray of shape (n_domains,)
         The source domains' ids, sorted.
+
+    References
+    ----------
+    S. Hu, K. Zhang, Z. Chen and L. Chan, "Domain Generalization via Multidomain Discriminant
+    Analysis", UAI 2019.
+
+    L. Breiman, "Stacked Regressions", Machine Learning 24, 1996.
 
     Examples
     --------
@@ -166,7 +174,7 @@ class AutoClassifier(
         threads, n = self._threads, len(training.labels)
         with blas_threads(threads, n):
             bases = Bases.of(training, class_weight, seed, threads, RBF)
-            trial = bases.grouping.trial.to_calibrate()
+            trial = bases.grouping.trial
             narrow = bases.grouping.sample.census.varies.sum() <= _MOST_QUANTILE_COLUMNS
             members = [
                 m for m in MEMBERS if (narrow or m.basis != QUANTILES) and bases.suits(m.basis)
@@ -190,19 +198,21 @@ class AutoClassifier(
             [*by_basis(partial(_held_out_scores, bases), range(len(members))).values()]
         )
         weighing = self._weigh(scores, bases.rows, trial.tests)
-        alone = weighing.probabilities(scores)
-        held_out = trial.record(trial.of_true_class(alone))
         projections = [i for i, member in enumerate(members) if member.alpha]
         leading = max(projections, key=self.weights_.__getitem__)
         chains = by_basis(
             lambda own, each: fit_members(own, bases.whole(own[0].basis), each),
             {leading, *np.flatnonzero(self.weights_).tolist()},
         )
-        head: Head = weighing.head(chains, leading)
+        model, blended = (
+            Model(0, (), weighing.head(chains, leading), self.classes_),
+            weighing.blended(scores),
+        )
+        model = calibrated(model, trial, blended, bases.grouping, class_weight, threads)
+        alone = softmax(cast(Temperature, model.head).adjusted(blended))
         if self.use_target_batch:
-            adapting = Adapting(bases, alone, bool(self.target_shares))
-            head, adapted, self.adaptation_ = adapting.fit(head)
-            held_out = adapted or held_out
+            model, self.adaptation_ = Adapting(bases, alone, bool(self.target_shares)).fit(model)
+        self.model_ = model
         flat = len(alone) and np.ptp(alone, axis=1).mean() < _FLAT
         if flat and not getattr(self, "adaptation_", {}):
             warn(
@@ -211,8 +221,6 @@ class AutoClassifier(
                 "whether the domains' class shares differ widely, which can cause this.",
                 DomainWarning,
             )
-        with blas_threads(1):
-            self._hold((), head, observe(bases.grouping, held_out, threads))
 
     def _weigh(self, scores: Array, sample: Training, tests: list[Array]) -> Weighing:
         held_out = sample.take(np.concatenate([np.empty(0, np.intp), *tests]))
@@ -258,12 +266,5 @@ class AutoClassifier(
         """Return each member's weight and held-out accuracy, as a table that prints well."""
         check_is_fitted(self)
         values = np.column_stack([self.weights_, self.scores_])
-        notes = (self.describe_adaptation(),) if hasattr(self, "adaptation_") else ()
+        notes = (describe_adaptation(self.adaptation_),) if hasattr(self, "adaptation_") else ()
         return ResultTable(values, self.members_, ("weight", "held-out accuracy"), "Members", notes)
-
-    def describe_adaptation(self) -> str:
-        """:meta private:"""
-        steps = [f"{name} ({100 * gain:+.1f})" for name, gain in self.adaptation_.items()]
-        if not steps:
-            return "No use of the batch paid on held-out source domains, so none is made."
-        return f"Uses the batch by {', '.join(steps)}; points gained on held-out source domains."

@@ -19,11 +19,11 @@ from ..._engine.moments import FeatureMap, Moments, ResponseMap
 from ..._engine.nystrom import LandmarkSolver
 from ..._engine.training import Source, Training
 from ..._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
+from ..._holdout.fitting import choose_count
 from ..._holdout.landmarks import (
     MEDIAN_ROWS,
     FoldMoments,
     Grouping,
-    choose_count,
     moments_of,
     sample_for,
 )
@@ -31,6 +31,7 @@ from ..._model.heads import Chain, LeastSquaresHead, LinearHead
 from ..._model.record import Step, through
 from ..._model.seen import GROUP_ROWS
 from ..._model.steps import Expansion, Quantiles, Scale, SparseQuantiles
+from ..projection.base import specification_of
 from ..projection.mda import MDA
 
 # The knots of the quantile scaling.
@@ -289,7 +290,7 @@ MEMBERS = (
 
 def fit_mda(alpha_per_row: float, solver: LandmarkSolver, threads: int) -> Chain:
     alpha = alpha_per_row * solver.cells.total_mass
-    spec = MDA(alpha=alpha, n_jobs=threads or None).specification()
+    spec = specification_of(MDA(alpha=alpha, n_jobs=threads or None))
     model = solve(spec, solver, solver.moments.names, None).model
     assert model.head is not None
     return Chain(model.steps, model.head)

@@ -13,8 +13,7 @@ from ..._base.result_table import ResultTable
 from ..._base.rows import dense
 from ..._base.threads import blas_threads
 from ..._engine.training import Training
-from ..._holdout.calibration import convex_weights
-from ..._holdout.novelty import observe
+from ..._holdout.calibration import calibrated, convex_weights
 from ..._model.heads import WeightedSum
 from ..._model.model import Model
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
@@ -63,6 +62,10 @@ class AutoRegressor(
     domains_ : ndarray of shape (n_domains,)
         The source domains' ids, sorted.
 
+    References
+    ----------
+    L. Breiman, "Stacked Regressions", Machine Learning 24, 1996.
+
     Examples
     --------
     >>> from kerneldg import AutoRegressor, datasets
@@ -100,7 +103,7 @@ class AutoRegressor(
 
     def _fit(self, training: Training, seed: int) -> None:
         bases = Bases.of(training, None, seed, self._threads, RBF, partial(relevance, seed))
-        trial = bases.grouping.trial.to_calibrate()
+        trial = bases.grouping.trial
         errors = self._held_out_errors(bases)
         masses, self.members_ = bases.rows.masses[trial.rows], (*RIDGES, "mean")
         shares = np.eye(errors.shape[1])[-1]
@@ -125,8 +128,9 @@ class AutoRegressor(
         head = WeightedSum(
             tuple(chains), self.weights_[:-1][by_member.any(axis=1)], _mean(training)
         )
-        held_out = trial.record(-np.abs(errors @ shares))
-        self._hold((), head, observe(bases.grouping, held_out, self._threads))
+        answers = errors @ shares + bases.rows.answers[trial.rows]
+        model = Model(0, (), head)
+        self.model_ = calibrated(model, trial, answers, bases.grouping, None, self._threads)
 
     def _held_out_errors(self, bases: Bases) -> Array:
         """The trial's rows, by each member's penalties and then the mean."""

@@ -23,8 +23,7 @@ from ..._engine.nystrom import LandmarkSolver
 from ..._engine.problem import Method
 from ..._engine.training import Source, Total, Training
 from ..._engine.weights import check_class_weight, check_named_classes, weigh_classes
-from ..._holdout.fitting import calibrated, fit_as_specified
-from ..._holdout.landmarks import LandmarkFit
+from ..._holdout.fitting import LandmarkFit, calibrated_if_asked, fit_as_specified
 from ..._model.model import Model
 from ..._model.steps import CenterBatch, Expansion
 from .. import distributed
@@ -173,11 +172,8 @@ class KernelProjection(
     def _exact_only(self) -> bool:
         return self._pairwise
 
-    def specification(self) -> Specification:
-        """Check the parameters, and freeze them for the engine.
-
-        :meta private:
-        """
+    def _specification(self) -> Specification:
+        """Check the parameters, and freeze them for the engine."""
         if isinstance(self.n_components, Integral):
             check_number("n_components", self.n_components, 1, integer=True)
         else:
@@ -249,12 +245,12 @@ class KernelProjection(
         self
         """
         with all_or_nothing(self):
-            spec, per_row = self.specification(), (y, groups, sample_domain, sample_weight)
+            spec, per_row = self._specification(), (y, groups, sample_domain, sample_weight)
             if distributed.is_dask(X):
                 self._add_chunk(spec, X, per_row, whole=True)
             else:
                 given = Reading.of(spec).whole(self, X, *per_row)
-                self.adopt(fit_as_specified(spec, given.training), given.kept)
+                self._adopt(fit_as_specified(spec, given.training), given.kept)
         return self
 
     def _can_stream(self) -> bool:
@@ -294,7 +290,7 @@ class KernelProjection(
         self
         """
         with all_or_nothing(self, fresh=False):
-            spec = self.specification()
+            spec = self._specification()
             if spec.class_weight == "balanced":
                 raise ValueError(
                     "partial_fit cannot balance classes whose totals it has not seen. Give "
@@ -336,13 +332,12 @@ class KernelProjection(
                     check_named_classes(spec.class_weight, self.classes_)
                     warn_if_confounded(moments.cells.label, moments.cells.domain)
             solver = LandmarkSolver(stream.features, moments, spec.threads)
-            self.adopt(calibrated(landmarks, engine.solve(spec, solver, moments.names, None)))
+            adopt(
+                self,
+                calibrated_if_asked(landmarks, engine.solve(spec, solver, moments.names, None)),
+            )
 
-    def adopt(self, fit: engine.Fit, kept: Array | None = None) -> Self:
-        """Take on the engine's result. `kept` says which of the given rows it used, if not all.
-
-        :meta private:
-        """
+    def _adopt(self, fit: engine.Fit, kept: Array | None = None) -> Self:
         expansion, q = cast(Expansion, fit.model.steps[0]), len(fit.eigenvalues)
         self.n_features_in_: int = getattr(self, "n_features_in_", fit.model.n_inputs)
         if isinstance(self.n_components, Integral) and q < self.n_components:
@@ -425,6 +420,16 @@ class KernelProjection(
         return tags
 
 
+def specification_of(estimator: KernelProjection) -> Specification:
+    """Check its parameters, and freeze them for the engine."""
+    return estimator._specification()
+
+
+def adopt(estimator: KernelProjection, fit: engine.Fit, kept: Array | None = None) -> Any:
+    """Give it the engine's result. `kept` says which of the given rows were used, if not all."""
+    return estimator._adopt(fit, kept)
+
+
 # A projection with a classifier or a regressor on its features.
 
 
@@ -445,9 +450,8 @@ class SupervisedProjection(GivesSets, KernelProjection):
     def _target(self) -> Target:
         return "classes"
 
-    def specification(self) -> Specification:
-        """:meta private:"""
-        spec = super().specification()
+    def _specification(self) -> Specification:
+        spec = super()._specification()
         check_choice("head", self.head, ("gaussian", "1nn"))
         if self.class_weight is not None and spec.target != "classes":
             raise ValueError("class_weight needs target='classes'. Use sample_weight.")
