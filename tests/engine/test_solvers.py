@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kerneldg as kdg
-from kerneldg._base import system as _memory
 from kerneldg._engine import exact, lapack, nystrom, terms
 from kerneldg._engine import lapack as kernel_cholesky
 from kerneldg._engine import operators as iterative
@@ -115,7 +114,7 @@ def test_auto_iterates_on_many_rows_and_factorises_where_that_is_slow(monkeypatc
 
 
 def test_without_room_to_factorise_it_warns_with_the_residual(monkeypatch):
-    monkeypatch.setattr(_memory, "has_room", lambda _: False)
+    monkeypatch.setattr("kerneldg._engine.operators.has_room", lambda _: False)
     monkeypatch.setattr(iterative, "_MOST_STEPS", 2)
     with pytest.warns(UserWarning, match=r"relative residual of \d\.\de-0[1-4]"):
         model = kdg.MDA(n_landmarks=None).fit(X, y, site)

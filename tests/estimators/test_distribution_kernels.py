@@ -177,7 +177,7 @@ def test_one_domain_makes_theta_inert():
 def test_the_objective_falls_and_stopping_early_warns():
     objectives = []
     for max_iter in range(1, 5):
-        with pytest.warns(ConvergenceWarning, match=f"max_iter={max_iter} "):
+        with pytest.warns(ConvergenceWarning, match=f"after {max_iter} SVM solves. Raise max_iter"):
             model = MultipleKernelClassifier(KERNELS, lam=5, max_iter=max_iter).fit(X, Y, GROUPS)
         d = model.kernel_weights_
         expected = svms(d)[0] + 5 * (RHO @ d) ** 2 + 2.5 * d @ d

@@ -1,6 +1,7 @@
 """Checks of parameters, rows and ids that every public entry shares. Needs only numpy."""
 
 import math
+import os
 import sys
 import warnings
 from collections.abc import Collection
@@ -12,6 +13,7 @@ import numpy as np
 
 from . import Array, Rows
 from .frames import check_container, series_values, warn_if_masked
+from .messages import Message
 from .native import KERNELS
 from .rows import is_sparse, row_slices
 
@@ -30,12 +32,12 @@ class ShiftWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn, pointing at the first caller outside this package."""
-    package, level = str(Path(__file__).parent), 1
+    """Warn, pointing at the first caller outside this package. A `Message` marks it as ours."""
+    package, level = str(Path(__file__).parents[1]) + os.sep, 1
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(Message(message), category, stacklevel=level)
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -88,8 +90,13 @@ def check_finite(X: Rows, name: str = "X", *, allow_gaps: bool = False) -> None:
         values = block.data if is_sparse(block) else block
         if np.isinf(values).any() if allow_gaps else not np.isfinite(values).all():
             raise ValueError(
-                f"{name} contains NaN or infinity. Fill such values first, for example with "
-                "kerneldg.TableEncoder or sklearn.impute.SimpleImputer in a pipeline."
+                Message(
+                    f"{name} contains NaN or infinity.",
+                    python="Fill such values first, for example with kerneldg.TableEncoder or "
+                    "sklearn.impute.SimpleImputer in a pipeline.",
+                    command="This model does not fill gaps. Fill them in the file, or make a "
+                    "model with `kerneldg fit`.",
+                )
             )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .messages import Message
 from .rows import is_sparse
 from .text import NameIndex
 
@@ -27,8 +28,11 @@ def warn_if_masked(values: Any, name: str) -> None:
     """numpy drops a mask when it converts an array, which exposes fillers such as netCDF's 1e36."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         warnings.warn(
-            f"{name} has masked entries, and the values under the mask are read as data. Leave "
-            "those rows out or, for features, pass X.filled(np.nan) through a TableEncoder.",
+            Message(
+                f"{name} has masked entries, and the values under the mask are read as data.",
+                python="Leave those rows out or, for features, pass X.filled(np.nan) through a "
+                "TableEncoder.",
+            ),
             stacklevel=2,
         )
 

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 
 from .. import _core
 from . import Array, Rows, sparse
+from .messages import rescale
 from .rows import dense, is_sparse, precision, require_different_rows, row_slices
 from .system import CALLERS_OPENMP_LIMIT, usable_cores
 
@@ -267,7 +268,7 @@ def median_bandwidth(X: Rows, kernel: str, threads: int = 0) -> float:
     if median == 0:
         require_different_rows(X)
     if not 1e-300 < median < math.inf:
-        raise ValueError("The distances between rows overflow or underflow. Scale X first.")
+        raise ValueError(rescale("The distances between rows overflow or underflow."))
     return median if manhattan else math.sqrt(median / 2)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from . import Array, Rows
 from . import sparse as _sparse
+from .messages import Message
 from .system import require_memory
 
 # Rows are converted this many values at a time (4 MB), so a large input is never copied whole.
@@ -47,6 +48,7 @@ def dense(X: Rows, dtype: DTypeLike = np.float64, *, copy: bool = False) -> Arra
             8 * X.shape[0] * X.shape[1],
             f"Making {X.shape[0]:,} sparse rows of {X.shape[1]:,} columns dense",
             "Reduce the columns first, for example with sklearn.decomposition.TruncatedSVD.",
+            "Use fewer rows or columns.",
         )
         X, copy = X.toarray(), False
     if copy or not X.flags.aligned:
@@ -65,10 +67,9 @@ def rows_differ(X: Rows) -> bool:
 
 def require_different_rows(X: Rows) -> None:
     if not rows_differ(X):
-        raise ValueError(
-            f"All rows are identical (n_samples={X.shape[0]}). At least two different rows are "
-            "needed."
-        )
+        cause = "All rows are identical. At least two different rows are needed."
+        # scikit-learn's checks look for these words.
+        raise ValueError(Message(cause, python=f"Got n_samples={X.shape[0]}."))
 
 
 def in_memory(X: Rows, dtype: DTypeLike = np.float64, *, copy: bool = False) -> Rows:

@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
+from .messages import Message
+
 # How many cores this process, and this thread, may use.
 
 
@@ -89,13 +91,17 @@ def has_room(n_bytes: float) -> bool:
     return n_bytes <= _ALWAYS_FITS or n_bytes <= available_bytes()
 
 
-def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
-    """Raise MemoryError, naming the size, unless `n_bytes` are available."""
+def require_memory(n_bytes: float, purpose: str, remedy: str, command: str | None = None) -> None:
+    """Raise MemoryError, naming the size, unless `n_bytes` are available.
+
+    `command` is the remedy on the command line, if that differs.
+    """
     if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_bytes()):
-        raise MemoryError(
+        cause = (
             f"{purpose} needs {n_bytes / 1e9:,.2f} GB of memory, and {available / 1e9:,.2f} GB "
-            f"are available. {remedy}"
+            "are available."
         )
+        raise MemoryError(Message(cause, python=remedy, command=command or remedy))
 
 
 # Imports of optional dependencies.

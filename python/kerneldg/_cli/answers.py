@@ -16,7 +16,7 @@ from .._base import Array
 from .._base.checks import ShiftWarning
 from .._base.rows import is_sparse, stack
 from .._base.text import NameIndex, as_text, counted, listed
-from .._estimators.base import input_names, reaching_last
+from .._estimators.base import input_names, reaching_last, shift_message
 from .._estimators.trust import novelty, seen_by, sources_of
 from .._holdout.alarm import Alarm, check_batch
 from .._holdout.novelty import FEWEST_ROWS
@@ -28,7 +28,6 @@ from .._tables.new_rows import NewRows
 from .._tables.writing import Columns
 from .console import tell
 from .outputs import FREQUENCIES, answers_kind, check_table_output, write_table
-from .remedies import for_command_line
 from .saved import Saved
 
 # A random sample of each site's rows, drawn while a file streams past.
@@ -144,7 +143,7 @@ class Watch:
             where, alarm = finding
             names = input_names(self._model.estimator)
             # Not as a Python warning, of which only so many are shown: each file may have one.
-            tell(f"warning: {source}{where}: {for_command_line(alarm.message(names))}")
+            tell(f"warning: {source}{where}: {shift_message(alarm, names).on_command_line}")
 
 
 # How many rows of each sample got each class.

@@ -26,10 +26,6 @@ from .options import (
 from .report import checksums, numbered, renamed, write_report
 
 
-class _Unasked(str):
-    """A default, told apart from the same word typed by the user."""
-
-
 def add_parser(commands: Any) -> None:
     parser = add_command(
         commands,
@@ -51,7 +47,6 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument(
         "--scoring",
-        default=_Unasked("accuracy"),
         metavar="A,B",
         help="scikit-learn scorers, such as f1,roc_auc; the first leads (default: accuracy; "
         "for regression, neg_root_mean_squared_error)",
@@ -124,8 +119,8 @@ def run(args: argparse.Namespace) -> None:
     tell(f"Read {data.describe()}.")
     # Numbered before the fits, so that no note of theirs can bring a name into the report.
     data, real_names = numbered(data) if args.report else (data, {})
-    unasked, classes = isinstance(args.scoring, _Unasked), [] if regression else sorted(set(data.y))
-    asked = RMSE if regression and unasked else str(args.scoring)
+    classes, usual = ([], RMSE) if regression else (sorted(set(data.y)), "accuracy")
+    asked = usual if args.scoring is None else args.scoring
     scoring, scoring_notes = make_scoring(asked, args.positive, classes)
     if args.class_weight and next(iter(scoring)) == "accuracy":
         scoring_notes.append(
@@ -156,7 +151,7 @@ def run(args: argparse.Namespace) -> None:
         show_json(result.to_dict() | {"preprocessing": notes})
     else:
         table = repr(result).replace("to_frame() and scores", "--json and --report")
-        leading = None if unasked else next(iter(scoring))
+        leading = None if args.scoring is None else next(iter(scoring))
         findings, note, remarks = table.partition("\nNote: ")
         findings = "\n".join([findings, *how_to_deploy(result, leading, args.positive)])
         show("\n".join([findings + note + remarks, "", *notes]))

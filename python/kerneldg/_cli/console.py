@@ -5,13 +5,12 @@ import json
 import logging
 import re
 import sys
-import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .remedies import for_command_line
+from .._base.messages import for_command_line, message_of
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MOST_WARNINGS = 50
@@ -41,17 +40,9 @@ def tell(text: str) -> None:
 def describe_error(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    text = str(error) or ("Out of memory." if isinstance(error, MemoryError) else repr(error))
-    return for_command_line(" ".join([text, *getattr(error, "__notes__", ())]))
-
-
-def _is_ours(category: type[Warning]) -> bool:
-    """Whether this package issued the warning being shown. Its location names only a caller."""
-    stack = traceback.walk_stack(sys._getframe())
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
-    issuer = next(name for name in modules if name not in (__name__, "warnings", "_py_warnings"))
-    # NumPy's RuntimeWarnings come from compiled code, so our frame is the nearest.
-    return issuer.startswith("kerneldg.") and issubclass(category, UserWarning)
+    unsaid = "Out of memory." if isinstance(error, MemoryError) else repr(error)
+    notes = map(for_command_line, getattr(error, "__notes__", ()))
+    return " ".join([for_command_line(error) or unsaid, *notes])
 
 
 @contextmanager
@@ -60,8 +51,8 @@ def warnings_as_lines() -> Iterator[None]:
     seen: set[str] = set()
 
     def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        if _is_ours(category):
-            line = f"{getattr(category, 'heading', 'warning')}: {for_command_line(str(message))}"
+        if message_of(message) is not None:
+            line = f"{getattr(category, 'heading', 'warning')}: {for_command_line(message)}"
         elif category.__name__ == "ConvergenceWarning":
             line = "warning: A solver stopped before it converged, so the fit may be poor."
         else:

@@ -48,6 +48,7 @@ def require_square_matrices(count: float, n: int) -> None:
         count * 8 * n * n,
         f"An exact fit of {n:,} rows",
         "Use landmarks, as in n_landmarks=1000, or fewer rows.",
+        "Use fewer rows, or the method mda.",
     )
 
 

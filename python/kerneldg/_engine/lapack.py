@@ -11,6 +11,7 @@ import scipy.linalg
 from scipy.linalg import cython_blas, cython_lapack
 
 from .._base import Array
+from .._base.messages import rescale
 from .._base.threads import interruptibly
 
 # scipy's Python wrappers hold the GIL, so Ctrl-C would have to wait for a large factorisation to
@@ -119,7 +120,7 @@ def eigh(A: Array) -> tuple[Array, Array]:
             raise ValueError(f"{n:,} rows are too many for a dense eigendecomposition.")
         arguments = (n, vectors, n, values, work, len(work), indices, len(indices))
         if _call("dsyevd", b"V", b"L", *arguments):
-            raise ValueError("The eigendecomposition of the kernel failed. Scale X first.")
+            raise ValueError(rescale("The eigendecomposition of the kernel failed."))
     return values[::-1], vectors[:, ::-1]
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._base import Array, Rows, native, system
+from .._base.messages import Message
 from .._base.native import Kernel
 from .._base.rows import in_memory, row_slices, same_rows
 from .._base.system import require_memory
@@ -306,7 +307,7 @@ def require_room_for_landmarks(count: int) -> None:
         require_memory(_MATRICES_IN_A_FIT * 8 * count**2, f"A fit with {count:,} landmarks", "")
     except MemoryError as error:
         remedy = f"Use fewer: n_landmarks can be up to about {most_landmarks():,} here."
-        raise MemoryError(f"{error}{remedy}") from None
+        raise MemoryError(Message(error, python=remedy, command="Free some memory.")) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -323,6 +324,7 @@ def _require_room_for(n_cells: int, width: int) -> None:
         _COPIES_OF_THE_SUMS * 8 * n_cells * width,
         f"A fit with {n_cells:,} (domain, class) pairs and {width:,} landmarks",
         "Use fewer landmarks, or check that the ids name domains rather than rows.",
+        "Check that --domain names sites rather than rows.",
     )
 
 

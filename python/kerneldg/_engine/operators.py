@@ -10,10 +10,9 @@ import numpy as np
 import scipy.linalg
 
 from .._base import Array, Rows, native
-from .._base import system as _memory
 from .._base.checks import warn
 from .._base.rows import near_origin
-from .._base.system import progress_bar
+from .._base.system import has_room, progress_bar, require_memory
 from .._base.threads import blas_threads
 from . import lapack
 from .krylov import REMEMBERED_STEPS, ConjugateResiduals, Operator, System, size_of
@@ -173,16 +172,17 @@ def _rank(n: int) -> int:
 
 
 def require_room_to_iterate(n: int, d: int, width: int) -> None:
-    _memory.require_memory(
+    require_memory(
         n * (8 * _rank(n) + 24 * d + 24 * REMEMBERED_STEPS * width),
         f"An exact fit of {n:,} rows",
         "Use landmarks, as in n_landmarks=1000, or fewer rows.",
+        "Use fewer rows, or the method mda.",
     )
 
 
 def stores_matrix(n: int, d: int) -> bool:
     wanted = 2 * n * n <= _STORED_BYTES or d > _DEAR_COLUMNS
-    return wanted and _memory.has_room(4 * n * n)
+    return wanted and has_room(4 * n * n)
 
 
 def work_of_a_step(n: int, d: int, width: int, *, stored: bool) -> float:

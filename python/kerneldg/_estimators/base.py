@@ -1,7 +1,7 @@
 """What every estimator shares: scikit-learn's conventions, holding a model, and pipelines."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import Field, field, make_dataclass, replace
@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, Rows
 from .._base.checks import ShiftWarning, as_ids, encode, warn
+from .._base.messages import Message, rescale
 from .._base.native import threads_from
 from .._base.rows import members_of
 from .._base.text import position_names
 from .._base.threads import blas_threads
-from .._holdout.alarm import check_batch
+from .._holdout.alarm import Alarm, check_batch
 from .._model.model import Model
 from .._model.predictor import Encoder, Predictor
 from .._model.record import Head, Step
@@ -181,6 +182,14 @@ def describe_inputs(estimator: Any, model: Model) -> Model:
     return replace(model, n_inputs=estimator.n_features_in_, columns=columns)
 
 
+def shift_message(alarm: Alarm, names: Sequence[str]) -> Message:
+    return Message(
+        alarm.finding(names),
+        python="kerneldg.shift_report shows every column.",
+        command="`kerneldg check` shows every column.",
+    )
+
+
 class HoldsModel:
     """Keeps the fitted model, and passes validated rows to it, dense or sparse."""
 
@@ -252,7 +261,7 @@ class HoldsModel:
 
     def _warn_of_shift(self, rows: Rows) -> None:
         if alarm := check_batch(self._model_.seen, rows, self._threads):
-            warn(alarm.message(names_in_this_call(self)), ShiftWarning)
+            warn(shift_message(alarm, names_in_this_call(self)), ShiftWarning)
 
 
 def model_of(step: Any) -> Model | None:
@@ -323,5 +332,5 @@ def scale_to_radius(rows: Array, radius: float | None) -> Scale:
             origin[:] = 0
         length = float(np.linalg.norm(rows - origin) / np.sqrt(len(rows)))
     if not 1e-150 < length < 1e150:
-        raise ValueError("The lengths of the rows overflow or underflow. Scale X first.")
+        raise ValueError(rescale("The lengths of the rows overflow or underflow."))
     return Scale(origin, np.full(len(origin), 1.0 if radius is None else length / radius))

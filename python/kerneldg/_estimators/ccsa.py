@@ -212,6 +212,7 @@ class CCSA(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator):
             32 * (n * d + n_weights + b * sum(widths) + 2 * b * b),
             f"Training {n_weights:,} weights on {n:,} rows",
             "Use fewer rows, narrower layers or a smaller batch_size.",
+            "Use fewer rows or columns.",
         )
         rows = dense(training.X)
         scaling = scale_to_radius(rows, self.radius)

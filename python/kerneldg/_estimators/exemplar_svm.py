@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base import Array, Rows
 from .._base.checks import check_number, warn
+from .._base.messages import Message
 from .._base.rows import dense
 from .._base.system import require_memory
 from .._base.threads import blas_threads, interruptibly
@@ -236,8 +237,12 @@ class LowRankExemplarSVM(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator
         self._hold((scaling,), ExemplarHead(self.coef_, self.intercept_, labels, self.n_exemplars))
         if any(unfinished):
             warn(
-                f"L-BFGS did not converge in max_iter={self.max_iter} steps for {sum(unfinished)} "
-                "of the classes. Raise max_iter or tol.",
+                Message(
+                    f"L-BFGS did not converge in {self.max_iter} steps for {sum(unfinished)} "
+                    "of the classes.",
+                    python="Raise max_iter or tol.",
+                    command="Try another method.",
+                ),
                 ConvergenceWarning,
             )
 

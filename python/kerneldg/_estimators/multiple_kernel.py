@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base import Array
 from .._base.checks import check_kernel, check_number, warn
+from .._base.messages import Message
 from .._engine.kernels import KernelSpec
 from .._engine.training import Training
 from .._model.svm import Summand, class_blocks
@@ -301,8 +302,12 @@ class MultipleKernelClassifier(DistributionClassifier):
                 return d, duals
             if self.n_iter_ == self.max_iter:
                 warn(
-                    f"The duality gap is still {self.duality_gap_:.2g} of the objective after "
-                    f"max_iter={self.max_iter} SVM solves. Raise max_iter or tol, or lower C.",
+                    Message(
+                        f"The duality gap is still {self.duality_gap_:.2g} of the objective after "
+                        f"{self.max_iter} SVM solves.",
+                        python="Raise max_iter or tol, or lower C.",
+                        command="Try another method.",
+                    ),
                     ConvergenceWarning,
                 )
                 return d, duals

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 
 from .._base import Array
+from .._base.messages import Message
 from .._base.rows import dense, is_sparse
 from .._engine.training import Training
 from .._estimators.base import model_of, parts_of, steps_of
@@ -158,6 +159,10 @@ def refuse_rows(findings: list[str]) -> None:
     if _TOO_FEW in findings:
         remedy = f"Fit to at least {GROUP_ROWS} rows, so that the model is made of averages"
     raise ValueError(
-        f"The file would give away training rows: it would hold {'; and '.join(findings)}. "
-        f"{remedy}. Or pass keep_training_data=True, and guard the file as you do the data."
+        Message(
+            f"The file would give away training rows: it would hold {'; and '.join(findings)}. "
+            f"{remedy}.",
+            python="Or pass keep_training_data=True, and guard the file as you do the data.",
+            command="Or pass --keep-training-data, and guard the file as you do the data.",
+        )
     )

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from ..._base import Array
 from ..._base.checks import check_choice, check_number, warn
 from ..._base.frames import as_pandas, column_names
+from ..._base.messages import Message
 from ..._base.mistakes import warn_of_gap_codes
 from ..._base.system import require_memory
 from ..._base.text import (
@@ -49,8 +50,13 @@ def holds_numbers(column: Any, name: str) -> bool:
     kind = pd.api.types.infer_dtype(column, skipna=True)
     if kind.startswith(("date", "time", "period", "complex")):
         raise ValueError(
-            f"Column {name!r} holds {kind} values. Turn them into real numbers, leave the column "
-            "out, or list it in categorical."
+            Message(
+                f"Column {name!r} holds {kind} values.",
+                python="Turn them into real numbers, leave the column out, or list it in "
+                "categorical.",
+                command="Turn them into real numbers, or name the column in --drop or "
+                "--categorical.",
+            )
         )
     return kind in ("floating", "integer", "mixed-integer-float", "integer-na", "decimal")
 
@@ -113,8 +119,12 @@ def warn_if_numbers_as_text(texts: list[str], name: str) -> None:
         words = [text for text, number in zip(texts, numbers, strict=True) if text and not number]
         beside = f", beside {listed(words, 3)}" if words else ""
         warn(
-            f"Column {name!r} holds numbers as text{beside}, and is read as categories. Convert "
-            "it with pandas.to_numeric(errors='coerce'), or list it in categorical."
+            Message(
+                f"Column {name!r} holds numbers as text{beside}, and is read as categories.",
+                python="Convert it with pandas.to_numeric(errors='coerce'), or list it in "
+                "categorical.",
+                command="Name its gaps with --missing, or name it in --categorical.",
+            )
         )
 
 
@@ -384,7 +394,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 )
         positions = NameIndex(names).columns([*self.numeric_, *self.categories_], "X")
         start, size = len(self.numeric_), 8 * len(frame) * self._table.n_outputs
-        require_memory(size, "The encoded table", "Leave some columns out.")
+        require_memory(
+            size,
+            "The encoded table",
+            "Leave some columns out.",
+            "Leave some columns out with --drop.",
+        )
         pairs = zip(positions[start:], self.categories_.values(), strict=True)
         categories = [Categories.of(frame.iloc[:, j], known) for j, known in pairs]
         return numbers_of(frame, positions[:start], self.numeric_), categories
