@@ -63,7 +63,7 @@ def test_a_signal_leaves_the_old_file_and_no_other(name):
     Path("out").write_text("old")
     code = f"""
 import signal
-from kerneldg._atomic import replacing
+from kerneldg._base.writing import replacing
 signal.signal(signal.{name}, signal.SIG_DFL)
 with replacing("out") as temporary:
     temporary.write_text("half")

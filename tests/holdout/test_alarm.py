@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -35,11 +36,14 @@ def fitted(*steps, rows=X):
 MODELS = {
     "alone": [mda()],
     "search": [kdg.MDACV(alphas=[10], gammas=[1], bandwidth_scales=[1], calibration="domains")],
-    "scaled": [StandardScaler(), mda()],
+    "scaled": [StandardScaler().set_output(transform="pandas"), mda()],
     "encoded": [kdg.TableEncoder(), kdg.AutoClassifier()],
-    "nested": [make_pipeline(StandardScaler(), StandardScaler()), "passthrough", mda()],
-    "reordered": [make_column_transformer((StandardScaler(), NAMES[::-1])), mda()],
-    "in the middle": [StandardScaler(), mda(), LogisticRegression()],
+    "nested": [make_pipeline(kdg.GeneEncoder(), kdg.ArcsinhTransformer()), "passthrough", mda()],
+    "reordered": [
+        make_column_transformer((StandardScaler(), NAMES[::-1])).set_output(transform="pandas"),
+        mda(),
+    ],
+    "in the middle": [kdg.TableEncoder(), mda(), LogisticRegression()],
 }
 MISTAKES = {
     "no transform": (np.exp(NEW), "|".join(NAMES)),
@@ -96,12 +100,20 @@ def test_the_answers_do_not_change_and_the_predictor_never_warns():
     assert_allclose(probabilities, model.predictor().predict_proba(rows), atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("step", "name"), [(PCA(3), "pca"), (FunctionTransformer(np.asarray), "column")]
-)
-def test_columns_that_a_step_mixes_or_cannot_name_are_still_judged(step, name):
-    with pytest.warns(kdg.ShiftWarning, match=rf"Most shifted: {name}\d"):
+@pytest.mark.parametrize("step", [PCA(3), StandardScaler(), FunctionTransformer(np.asarray)])
+def test_columns_that_a_step_does_not_name_are_still_judged(step):
+    with pytest.warns(kdg.ShiftWarning, match=r"Most shifted: column\d"):
         fitted(step, mda()).predict(NEW * 100)
+
+
+def test_names_reach_a_search_and_pass_with_sparse_rows():
+    rows = MISTAKES["larger unit"][0]
+    search = make_pipeline(kdg.TableEncoder(), clone(MODELS["search"][0]))
+    search.fit(X, Y, mdacv__sample_domain=DOMAIN)
+    genes = fitted(kdg.GeneEncoder(NAMES), mda(), rows=sparse.csr_array(X.to_numpy()))
+    for model, batch in (search, rows), (genes, sparse.csr_array(rows.to_numpy())):
+        with pytest.warns(kdg.ShiftWarning, match="Most shifted: glucose "):
+            model.predict(batch)
 
 
 def test_sparse_rows_and_a_single_wild_row_warn():

@@ -11,6 +11,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
 from kerneldg import MDA, GeneEncoder
+from kerneldg._estimators.preprocessing.table_encoder import read_columns
 from kerneldg._study.comparison import Comparison
 from kerneldg._study.report import domains as columns
 from kerneldg._study.report import domains as distances
@@ -230,8 +231,8 @@ def test_a_sparse_matrix_is_sampled_before_it_is_made_dense(monkeypatch):
     monkeypatch.setattr(columns, "_MOST_CELLS", 180)
     X = sparse.csr_array(data()[0])
     encoder = GeneEncoder(["signal", "batch", "noise"]).fit(X)
-    read = Mock(wraps=encoder.read_columns)
-    monkeypatch.setattr(encoder, "read_columns", read)
+    read = Mock(wraps=read_columns)
+    monkeypatch.setattr("kerneldg._study.report.domains.read_columns", read)
     found = section(report(table=(encoder, X)), "columns")
     assert read.call_args.args[0].shape == (60, 3)
     assert cells(found)[1][0] == "batch"

@@ -4,10 +4,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Number
 from os import PathLike
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
+from . import Rows
 from .messages import Message
 from .rows import is_sparse
 from .text import NameIndex
@@ -116,3 +117,37 @@ def in_order(X: Any, wanted: Sequence[str] | None) -> Any:
     if are_positions(names) and set(names) != set(wanted):
         return X
     return X.iloc[:, NameIndex(names).columns(wanted, "X")]
+
+
+class NamedRows(np.ndarray[Any, Any]):
+    """A transformer's output, with the names that a pipeline would not pass to its next step.
+
+    Only this very array has them. A slice or a copy has none, and the result of arithmetic or of
+    pickling is a plain array.
+    """
+
+    feature_names: Sequence[str] | None = None  # as `columns`, it would pass for a data frame
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        plain = np.asarray(array)
+        return plain[()] if plain.ndim == 0 else plain
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def with_names(rows: Rows, names: Sequence[str] | None) -> Rows:
+    """Rows that the caller has just computed, carrying their columns' names if there are any."""
+    if names is None:
+        return rows
+    named = rows if is_sparse(rows) else rows.view(NamedRows)
+    named.feature_names = names
+    return named
+
+
+def carried_names(X: Any) -> Sequence[str] | None:
+    """What `with_names` gave X. Ask before validation, which makes a plain array of it."""
+    return getattr(X, "feature_names", None) if isinstance(X, NamedRows) or is_sparse(X) else None

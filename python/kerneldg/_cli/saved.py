@@ -11,7 +11,7 @@ import numpy as np
 from .._base.text import counted, listed, position_names
 from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.ensemble.adapting import describe_adaptation
-from .._estimators.preprocessing.gene_encoder import GeneEncoder
+from .._estimators.preprocessing.gene_encoder import GeneEncoder, medians
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
 from .._model.seen import GROUP_ROWS, Seen
@@ -163,8 +163,8 @@ class Saved:
         if self.origin and not (options.layer or options.obsm):
             options = replace(options, layer=self.origin.layer, obsm=self.origin.obsm)
         encoder = self.encoder
-        medians = (encoder.columns_, encoder.medians) if isinstance(encoder, GeneEncoder) else None
-        how: dict[str, Any] = {"fills_gaps": encoder is not None, "medians": medians}
+        fills = (encoder.columns_, medians(encoder)) if isinstance(encoder, GeneEncoder) else None
+        how: dict[str, Any] = {"fills_gaps": encoder is not None, "medians": fills}
         return read_new_cells(path, self.schema, options, keep, ids=self.uses_batch, **how)
 
     def as_input(self, X: Any) -> Any:

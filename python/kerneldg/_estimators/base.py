@@ -1,7 +1,7 @@
 """What every estimator shares: scikit-learn's conventions, holding a model, and pipelines."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import Field, field, make_dataclass, replace
@@ -26,7 +26,7 @@ from .._model.record import Head, Step
 from .._model.seen import Seen
 from .._model.steps import Expansion, Scale
 from .._model.svm import Summand
-from .inputs import fitted_columns, read_rows
+from .inputs import fitted_columns, known_columns, read_rows
 
 # What our estimators tell scikit-learn about themselves, and their promise about a failed fit.
 
@@ -133,11 +133,7 @@ def reaching_last(estimator: Any, X: Any) -> tuple[Any, Any]:
 
 def input_names(estimator: Any) -> list[str]:
     """What the user would call the columns that reach the last step."""
-    return _names_reaching_last(parts_of(estimator))
-
-
-def _names_reaching_last(parts: Iterable[Any]) -> list[str]:
-    *before, last = parts
+    *before, last = parts_of(estimator)
     names = None
     # A step that cannot name its outputs leaves only their positions.
     with suppress(AttributeError, ValueError):
@@ -149,22 +145,6 @@ def _names_reaching_last(parts: Iterable[Any]) -> list[str]:
         if names is not None:
             return list(map(str, names))
     return fitted_columns(last) or position_names(last.n_features_in_)
-
-
-def names_in_this_call(estimator: Any) -> list[str]:
-    """The same for a step, in the outermost pipeline whose call has reached it, if any.
-
-    A pipeline hands its steps bare arrays, and has no way to pass the columns' names on.
-    """
-    found, frame = [estimator], inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__") == Pipeline.__module__:
-            caller = frame.f_locals.get("self")
-            parts = list(parts_of(caller)) if isinstance(caller, Pipeline) else []
-            if estimator in parts:
-                found = parts[: parts.index(estimator) + 1]
-        frame = frame.f_back
-    return _names_reaching_last(found)
 
 
 # An estimator as the scikit-learn front of a `Model`.
@@ -243,7 +223,9 @@ class HoldsModel:
         """A model that looks at its batch gets each of the `groups` apart."""
         rows, model, threads = read_rows(self, X), self.model_, self._threads
         with blas_threads(self._blas_threads(rows.shape[0])):
-            self._warn_of_shift(rows)
+            if alarm := check_batch(self._model_.seen, rows, threads):
+                names = known_columns(self, X) or position_names(rows.shape[1])
+                warn(shift_message(alarm, names), ShiftWarning)
             if groups is not None:
                 codes = encode(as_ids(groups, "groups", rows.shape[0]), "groups")[1]
             if groups is None or not model.needs_batch:
@@ -258,10 +240,6 @@ class HoldsModel:
         :meta private:
         """
         return self._answer(Model.scores, X)
-
-    def _warn_of_shift(self, rows: Rows) -> None:
-        if alarm := check_batch(self._model_.seen, rows, self._threads):
-            warn(shift_message(alarm, names_in_this_call(self)), ShiftWarning)
 
 
 def model_of(step: Any) -> Model | None:

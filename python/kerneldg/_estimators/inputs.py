@@ -1,5 +1,6 @@
 """Reading the arguments of `fit` and `predict`: rows, labels, domain ids and seeds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -20,7 +21,7 @@ from .._base.checks import (
     is_continuous,
     warn,
 )
-from .._base.frames import are_positions, as_pandas, column_names
+from .._base.frames import are_positions, as_pandas, carried_names, column_names
 from .._base.mistakes import warn_if_row_ids, warn_of_labels
 from .._base.rows import require_different_rows
 from .._base.text import listed
@@ -42,6 +43,11 @@ def fitted_columns(estimator: Any) -> list[str] | None:
     """The names, as text, of the columns of the frame that the estimator was fitted on."""
     names = getattr(estimator, "feature_names_in_", getattr(estimator, "column_labels_", None))
     return None if names is None else list(names)
+
+
+def known_columns(estimator: Any, X: Any) -> Sequence[str] | None:
+    """The names of X's columns: those from the step before, or else those seen in `fit`."""
+    return carried_names(X) or fitted_columns(estimator)
 
 
 def _check_column_labels(estimator: Any, names: list[str] | None, *, reset: bool) -> None:

@@ -16,8 +16,8 @@ from .._base.rows import column_blocks, dense
 from .._base.text import NameIndex, as_text, counted, listed
 from .._estimators.base import input_names, parts_of, reaching_last
 from .._estimators.inputs import read_rows
-from .._estimators.preprocessing.gene_encoder import GeneEncoder
-from .._estimators.preprocessing.table_encoder import TableEncoder
+from .._estimators.preprocessing.gene_encoder import GeneEncoder, gap_shares
+from .._estimators.preprocessing.table_encoder import TableEncoder, read_columns, usual_unknown
 from .._estimators.trust import seen_by, sources_of
 from .._holdout.alarm import Shift, check_batch
 from .._holdout.novelty import FEWEST_ROWS
@@ -76,7 +76,7 @@ def encoded_columns(
 ) -> list[UserColumn]:
     """A later step may have dropped a feature, or mixed it with others."""
     place = {name: j for j, name in enumerate(names)}
-    numbers, categories = encoder.read_columns(X)
+    numbers, categories = read_columns(encoder, X)
     gaps = {name: min(1, count / n_rows) for name, count in encoder.n_missing_.items()}
     columns = [
         _of_numbers(name, [place[name]] if name in place else [], values, gaps.get(name, 0))
@@ -90,7 +90,7 @@ def encoded_columns(
         unseen = tuple(np.array(cells.texts)[new].tolist())
         missing = float(shares[blank].sum()), gaps.get(name, 0)
         share = float(shares[new].sum())
-        all_known = name not in encoder.n_rare_ or share > encoder.usual_unknown(name)
+        all_known = name not in encoder.n_rare_ or share > usual_unknown(encoder, name)
         columns.append(UserColumn(name, features, *missing, None, 0, share, unseen, all_known))
     return columns
 
@@ -100,7 +100,7 @@ def gene_columns(encoder: GeneEncoder, X: Any, names: list[str], n_rows: int) ->
     place, missing = {name: [j] for j, name in enumerate(names)}, encoder.n_missing_
     return [
         UserColumn(name, place.get(name, []), gaps, min(1, missing.get(name, 0) / n_rows))
-        for name, gaps in zip(encoder.numeric_, encoder.gap_shares(X).tolist(), strict=True)
+        for name, gaps in zip(encoder.numeric_, gap_shares(encoder, X).tolist(), strict=True)
     ]
 
 

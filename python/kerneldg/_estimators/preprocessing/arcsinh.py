@@ -7,11 +7,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 
 from ..._base import Rows
 from ..._base.checks import check_number
+from ..._base.frames import with_names
 from ..._base.rows import is_sparse
 from ..._model.model import Model
 from ..._model.steps import Arcsinh
 from ..base import HoldsModel, all_or_nothing
-from ..inputs import read_rows
+from ..inputs import known_columns, read_rows
 
 
 class ArcsinhTransformer(HoldsModel, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -83,11 +84,11 @@ class ArcsinhTransformer(HoldsModel, OneToOneFeatureMixin, TransformerMixin, Bas
         """
         rows: Any = read_rows(self, X, allow_gaps=True)
         if not is_sparse(rows):
-            return self.model_.transform(rows)
+            return with_names(self.model_.transform(rows), known_columns(self, X))
         rows = rows.astype(np.float64)
         rows.sum_duplicates()
         rows.data = np.arcsinh(rows.data / self.cofactor_[rows.indices])
-        return rows
+        return with_names(rows, known_columns(self, X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -17,12 +17,13 @@ from ..._base.checks import (
     is_continuous,
     warn,
 )
+from ..._base.frames import with_names
 from ..._base.rows import dense, members_of, precision
 from ..._model.model import Model
 from ..._model.seen import GROUP_ROWS
 from ..._model.steps import ScaleBatch, column_moments
 from ..base import UsesDomains, all_or_nothing, describe_inputs
-from ..inputs import encode_classes, read_ids, read_rows, read_y, warn_if_confounded
+from ..inputs import encode_classes, known_columns, read_ids, read_rows, read_y, warn_if_confounded
 
 
 def _blocks(X: Rows, codes: Array) -> Iterator[tuple[Array, Array]]:
@@ -174,7 +175,7 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         ndarray of shape (n_new, d)
             Dense; float32 if X is, else float64.
         """
-        X = read_rows(self, X)
+        columns, X = known_columns(self, X), read_rows(self, X)
         name = "groups" if sample_domain is None else "sample_domain"
         ids = groups if sample_domain is None else sample_domain
         n_rows = X.shape[0]
@@ -192,7 +193,8 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         out = np.empty(X.shape, precision(X))
         for rows, block in _blocks(X, domains):
             out[rows] = self._step(block)
-        return out
+        scaled: Array = with_names(out, columns)
+        return scaled
 
     @property
     def _step(self) -> ScaleBatch:

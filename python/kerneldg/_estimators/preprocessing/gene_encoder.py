@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from ..._base import Array, Rows
 from ..._base.checks import check_choice, check_number
-from ..._base.frames import as_pandas, column_names
+from ..._base.frames import as_pandas, column_names, with_names
 from ..._base.genes import find_genes, gather
 from ..._base.rows import column_blocks, dense, is_sparse
 from ..._base.text import LARGEST_NUMBER, NameIndex, position_names
@@ -19,7 +19,7 @@ from ..._model.record import Step, through
 from ..._model.steps import Scale, Table
 from ..base import all_or_nothing
 from . import disclosure
-from .table_encoder import Categories, TableEncoder
+from .table_encoder import Categories, TableEncoder, read_columns
 
 _VALUES_AT_ONCE = 2**18
 
@@ -145,51 +145,13 @@ class GeneEncoder(TableEncoder):
         self.n_missing_ = {self.numeric_[j]: int(n_gaps[j]) for j in np.flatnonzero(n_gaps)}
         self.fill_ = np.zeros(d)
         if len(full := np.flatnonzero(2 * stored >= n)):  # the others are mostly 0
-            medians = [disclosure.middles(block) for block in column_blocks(X[:, full])]
-            self.fill_[full] = np.concatenate(medians)
+            middles = [disclosure.middles(block) for block in column_blocks(X[:, full])]
+            self.fill_[full] = np.concatenate(middles)
         X.data[gaps] = self.fill_[columns]
         self.mean_, self.scale_ = np.zeros(d), np.ones(d)
         if self.with_scale:
             self.mean_, variance = mean_variance_axis(X, 0)
             self.scale_ = np.sqrt(np.where(variance > 0, variance, 1.0))
-
-    def _in_use(self, X: Any) -> Rows:
-        """The columns `numeric_`, with NaN for a gap."""
-        check_is_fitted(self)
-        X, names = _read(X)
-        if names is not None and hasattr(self, "feature_names_in_"):
-            return gather(X, find_genes(names, self.numeric_, "X"), self.medians)
-        if X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but GeneEncoder is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return X[:, super()._table.numeric]
-
-    @property
-    def medians(self) -> Array:
-        """`fill_` in the units of the input.
-
-        :meta private:
-        """
-        return np.sinh(self.fill_) * self.arcsinh if self.arcsinh else self.fill_
-
-    def read_columns(self, X: Any) -> tuple[Array, list[Categories]]:
-        """The columns `numeric_` with their gaps, and no categories.
-
-        :meta private:
-        """
-        return dense(self._in_use(X)), []
-
-    def gap_shares(self, X: Any) -> Array:
-        """The share of NaN in each of the columns `numeric_`.
-
-        :meta private:
-        """
-        X = self._in_use(X)
-        if not is_sparse(X):
-            return np.asarray(np.isnan(X).mean(axis=0))
-        return np.asarray(np.bincount(X.indices[np.isnan(X.data)], None, X.shape[1]) / X.shape[0])
 
     def transform(self, X: Any) -> Any:
         """Encode cells.
@@ -204,15 +166,15 @@ class GeneEncoder(TableEncoder):
         array or sparse array of shape (n, len(numeric_))
             Sparse if X is.
         """
-        X, steps = self._in_use(X), self._table.steps
+        X, steps = _in_use(self, X), self._table.steps
         if not is_sparse(X):
-            return through(steps, X)
+            return with_names(through(steps, X), self.numeric_)
         # The stored values pass as one long row, each with the parameters of its own column.
         for start in range(0, X.nnz, _VALUES_AT_ONCE):
             part = slice(start, start + _VALUES_AT_ONCE)
             own = tuple(_of_columns(step, X.indices[part]) for step in steps)
             X.data[part] = through(own, X.data[np.newaxis, part])[0]
-        return X
+        return with_names(X, self.numeric_)
 
     @property
     def _table(self) -> Table:
@@ -224,3 +186,37 @@ class GeneEncoder(TableEncoder):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.string = True, False
         return tags
+
+
+def _in_use(encoder: GeneEncoder, X: Any) -> Rows:
+    """The columns `numeric_`, with NaN for a gap."""
+    check_is_fitted(encoder)
+    X, names = _read(X)
+    if names is not None and hasattr(encoder, "feature_names_in_"):
+        return gather(X, find_genes(names, encoder.numeric_, "X"), medians(encoder))
+    if X.shape[1] != encoder.n_features_in_:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but GeneEncoder is expecting "
+            f"{encoder.n_features_in_} features as input."
+        )
+    place = {name: j for j, name in enumerate(encoder.columns_)}
+    return X[:, np.array([place[name] for name in encoder.numeric_])]
+
+
+def medians(encoder: GeneEncoder) -> Array:
+    """`fill_` in the units of the input."""
+    return np.sinh(encoder.fill_) * encoder.arcsinh if encoder.arcsinh else encoder.fill_
+
+
+@read_columns.register
+def _read_genes(encoder: GeneEncoder, X: Any) -> tuple[Array, list[Categories]]:
+    """The columns `numeric_` with their gaps, and no categories."""
+    return dense(_in_use(encoder, X)), []
+
+
+def gap_shares(encoder: GeneEncoder, X: Any) -> Array:
+    """The share of NaN in each of the columns `numeric_`."""
+    X = _in_use(encoder, X)
+    if not is_sparse(X):
+        return np.asarray(np.isnan(X).mean(axis=0))
+    return np.asarray(np.bincount(X.indices[np.isnan(X.data)], None, X.shape[1]) / X.shape[0])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import singledispatch
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from ..._base import Array
 from ..._base.checks import check_choice, check_number, warn
-from ..._base.frames import as_pandas, column_names
+from ..._base.frames import as_pandas, column_names, with_names
 from ..._base.messages import Message
 from ..._base.mistakes import warn_of_gap_codes
 from ..._base.system import require_memory
@@ -128,7 +129,7 @@ def warn_if_numbers_as_text(texts: list[str], name: str) -> None:
         )
 
 
-# From a table of numbers, text and gaps to rows of floats.
+# The encoder.
 
 
 # The least spread assumed of a column that is not scaled, so that 99 is not far from 0.
@@ -338,15 +339,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.n_rare_[name] = len(rare)
             self.rare_share_[name] = sum(counts[text] for text in rare) / len(column)
 
-    def usual_unknown(self, name: str) -> float:
-        """The share of a batch's rows that may have a category which this column does not know.
-
-        :meta private:
-        """
-        if name not in self.n_rare_:
-            return 0.0
-        return float(getattr(self, "rare_share_", {}).get(name, 1) + _MORE_UNKNOWN)
-
     def transform(self, X: Any) -> Array:
         """Encode rows, warning of categories that `fit` did not see.
 
@@ -359,7 +351,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n, n_features_out)
         """
-        values, categories = self.read_columns(X)
+        values, categories = read_columns(self, X)
         # Without scaling, the median is all that is known of a column's size.
         usual = self.fill_, np.maximum(np.abs(self.fill_), _UNSCALED_SPREAD)
         usual = (self.mean_, self.scale_) if self.with_scale else usual
@@ -369,47 +361,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for j, (name, cells) in enumerate(zip(self.categories_, categories, strict=True)):
             codes[:, j] = cells.codes[cells.rows]
             unknown = (cells.codes < 0) & (np.array(cells.texts, object) != "")
-            if unknown[cells.rows].mean() > self.usual_unknown(name):
+            if unknown[cells.rows].mean() > usual_unknown(self, name):
                 new = listed([cells.texts[i] for i in np.flatnonzero(unknown)])
                 rare = ", or too rare there," if name in self.n_rare_ else ""
                 warn(
                     f"Column {name!r} has {new}, not seen in training{rare} and so read as missing."
                 )
-        return self._table.encode(values, codes)
-
-    def read_columns(self, X: Any) -> tuple[Array, list[Categories]]:
-        """The columns `numeric_` with their gaps, and those of `categories_`.
-
-        :meta private:
-        """
-        check_is_fitted(self)
-        frame, names = as_frame(X)
-        if names is None or not hasattr(self, "feature_names_in_"):
-            if frame.shape[1] == self.n_features_in_:
-                names = self.columns_
-            elif names is None:
-                raise ValueError(
-                    f"X has {frame.shape[1]} features, but TableEncoder is expecting "
-                    f"{self.n_features_in_} features as input."
-                )
-        positions = NameIndex(names).columns([*self.numeric_, *self.categories_], "X")
-        start, size = len(self.numeric_), 8 * len(frame) * self._table.n_outputs
-        require_memory(
-            size,
-            "The encoded table",
-            "Leave some columns out.",
-            "Leave some columns out with --drop.",
-        )
-        pairs = zip(positions[start:], self.categories_.values(), strict=True)
-        categories = [Categories.of(frame.iloc[:, j], known) for j, known in pairs]
-        return numbers_of(frame, positions[:start], self.numeric_), categories
+        encoded: Array = with_names(self._table.encode(values, codes), self._names_out())
+        return encoded
 
     def coded(self, X: Any) -> Array:
         """A table in the training columns' order, with each category as its place or -1.
 
         :meta private:
         """
-        values, categories = self.read_columns(X)
+        values, categories = read_columns(self, X)
         place = {name: j for j, name in enumerate(self.columns_)}
         rows = np.zeros((len(values), len(place)))
         rows[:, [place[name] for name in self.numeric_]] = values
@@ -461,9 +427,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}.")
         if hasattr(self, "feature_names_in_") and names != self.columns_:
             raise ValueError("input_features is not equal to feature_names_in_.")
-        shown = dict(zip(self.columns_, names, strict=True))
+        return np.array(self._names_out(names), object)
+
+    def _names_out(self, names: Sequence[str] | None = None) -> list[str]:
+        shown = dict(zip(self.columns_, names or self.columns_, strict=True))
         pairs = [f"{shown[n]}={value}" for n, kept in self.categories_.items() for value in kept]
-        return np.array([*(shown[name] for name in self.numeric_), *pairs], object)
+        return [*(shown[name] for name in self.numeric_), *pairs]
 
     def describe(self) -> list[str]:
         """Say what is done to the columns.
@@ -497,3 +466,37 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def usual_unknown(encoder: TableEncoder, name: str) -> float:
+    """The share of a batch's rows that may have a category which this column does not know."""
+    if name not in encoder.n_rare_:
+        return 0.0
+    return float(getattr(encoder, "rare_share_", {}).get(name, 1) + _MORE_UNKNOWN)
+
+
+@singledispatch
+def read_columns(encoder: TableEncoder, X: Any) -> tuple[Array, list[Categories]]:
+    """The columns `numeric_` with their gaps, and those of `categories_`."""
+    check_is_fitted(encoder)
+    frame, names = as_frame(X)
+    if names is None or not hasattr(encoder, "feature_names_in_"):
+        if frame.shape[1] == encoder.n_features_in_:
+            names = encoder.columns_
+        elif names is None:
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but TableEncoder is expecting "
+                f"{encoder.n_features_in_} features as input."
+            )
+    positions = NameIndex(names).columns([*encoder.numeric_, *encoder.categories_], "X")
+    n_outputs = len(encoder.numeric_) + sum(map(len, encoder.categories_.values()))
+    start, size = len(encoder.numeric_), 8 * len(frame) * n_outputs
+    require_memory(
+        size,
+        "The encoded table",
+        "Leave some columns out.",
+        "Leave some columns out with --drop.",
+    )
+    pairs = zip(positions[start:], encoder.categories_.values(), strict=True)
+    categories = [Categories.of(frame.iloc[:, j], known) for j, known in pairs]
+    return numbers_of(frame, positions[:start], encoder.numeric_), categories

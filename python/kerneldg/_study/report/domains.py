@@ -11,7 +11,7 @@ import numpy as np
 from ..._base import Array
 from ..._base.checks import DomainWarning
 from ..._base.rows import is_sparse
-from ..._estimators.preprocessing.table_encoder import TableEncoder
+from ..._estimators.preprocessing.table_encoder import TableEncoder, read_columns
 from ..._estimators.projection.mda import MDA
 from ..distances import domain_mmd, sample_groups
 from ..site_check import percent
@@ -103,7 +103,7 @@ def _share(value: float) -> str:
 
 
 def _findings(encoder: TableEncoder, X: Any, domains: Array, k: int) -> Iterator[Finding]:
-    numbers, categories = encoder.read_columns(X)
+    numbers, categories = read_columns(encoder, X)
 
     def of_gaps(column: str, gaps: Array) -> Iterator[Finding]:
         if gaps.any():
