@@ -8,11 +8,12 @@ import shlex
 import sys
 from importlib import import_module
 from importlib.util import find_spec
-from inspect import ismodule
+from inspect import cleandoc, isclass, ismodule, signature
 from pathlib import Path
 
 import joblib
 import pytest
+from sklearn.base import BaseEstimator
 
 import kerneldg as kdg
 from kerneldg._cli.main import _parser, main
@@ -184,9 +185,30 @@ def test_the_manual_names_every_option():
 
 @pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
 def test_docstring_examples(name):
+    if name.endswith(".ccsa"):
+        pytest.importorskip("torch")
     failed, attempted = doctest.testmod(import_module(name), verbose=False)
     assert attempted
     assert not failed
+
+
+ESTIMATORS = [
+    found
+    for found in (getattr(kdg, name) for name in kdg.__all__)
+    if isclass(found) and issubclass(found, BaseEstimator)
+]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: estimator.__name__)
+def test_an_estimator_has_references_an_example_and_its_own_parameters(estimator):
+    _, *parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", cleandoc(estimator.__doc__), flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert sections["References"].strip()
+    assert ">>> " in sections["Examples"]
+    entries = re.findall(r"^(\w[^:\n]*?)(?: :.*)?\n +(.*)", sections["Parameters"], re.MULTILINE)
+    listed = [name for names, _ in entries for name in names.split(", ")]
+    assert sorted(listed) == sorted(signature(estimator).parameters)
+    assert [names for names, text in entries if text.startswith(("As for", "As in"))] == []
 
 
 def test_the_api_page_lists_every_public_name_once():

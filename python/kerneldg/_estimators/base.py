@@ -1,11 +1,10 @@
 """What every estimator shares: scikit-learn's conventions, holding a model, and pipelines."""
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
-from dataclasses import Field, field, make_dataclass, replace
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -27,6 +26,7 @@ from .._model.seen import Seen
 from .._model.steps import Expansion, Scale
 from .._model.svm import Summand
 from .inputs import fitted_columns, known_columns, read_rows
+from .parameters import with_parameters as with_parameters
 
 # What our estimators tell scikit-learn about themselves, and their promise about a failed fit.
 
@@ -62,45 +62,6 @@ def all_or_nothing(estimator: Any, *, fresh: bool = True) -> Iterator[None]:
     except BaseException:
         estimator.__dict__ = before
         raise
-
-
-# An estimator's `__init__`, from the annotated defaults of its class and its bases.
-
-
-T = TypeVar("T")
-
-# A signature lists a method's own parameters first, and then these.
-_LISTED_LAST = (
-    *("kernel", "bandwidth", "bandwidth_scale", "degree", "coef0", "head", "formulation", "eps"),
-    *("target_centering", "n_landmarks", "n_jobs", "random_state", "progress", "class_weight"),
-    *("calibration", "solver"),
-)
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def with_parameters(cls: type[T]) -> type[T]:
-    """Write the `__init__` that scikit-learn reads parameters from. They are keyword-only.
-
-    The class does not become a dataclass. Dask would rebuild one from its fields, and so lose
-    the fit.
-    """
-    found: dict[str, tuple[Any, Any]] = {}
-    for base in reversed(cls.__mro__):
-        for name, annotation in inspect.get_annotations(base).items():
-            if name in vars(base) and "_" not in (name[0], name[-1]):
-                found[name] = annotation, vars(base)[name]
-
-    def declared(name: str) -> tuple[str, Any, Any]:
-        annotation, value = found[name]
-        if isinstance(value, Field):
-            return name, annotation, field(default=value.default, kw_only=value.kw_only is True)
-        return name, annotation, field(default=value, kw_only=True)
-
-    names = [name for name in found if name not in _LISTED_LAST]
-    names += [name for name in _LISTED_LAST if name in found]
-    init = vars(make_dataclass(cls.__name__, map(declared, names), eq=False))["__init__"]
-    setattr(cls, "__init__", init)  # noqa: B010
-    return cls
 
 
 # Our estimators as the steps of a scikit-learn pipeline.

@@ -131,6 +131,20 @@ class CCSA(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator):
         Each layer's biases.
     loss_curve_ : list of float
         The mean loss in each epoch.
+
+    References
+    ----------
+    Motiian, Piccirilli, Adjeroh and Doretto (2017). Unified deep supervised domain adaptation and
+    generalization. ICCV, 5716-5726.
+
+    Examples
+    --------
+    >>> from kerneldg import CCSA, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = CCSA(hidden_layer_sizes=(16,), n_epochs=5).fit(X[seen], y[seen], groups=site[seen])
+    >>> model.predict_proba(X[~seen]).shape
+    (150, 3)
     """
 
     def __init__(

@@ -20,6 +20,7 @@ from .._model.model import Model
 from .._model.svm import SAME_DISTRIBUTION, DistributionKernel, Machines, Summand, VotingHead
 from .base import HoldsModel, UsesDomains, all_or_nothing
 from .inputs import Reading, read_rows
+from .parameters import with_parameters
 
 # SVMs on our kernels, solved by scikit-learn's libsvm.
 
@@ -252,6 +253,7 @@ def multiply_by_domains(K: Array, between: Array, domains: Array) -> None:
 # Marginal transfer learning (Blanchard, Deshmukh, Dogan, Lee and Scott, JMLR 2021).
 
 
+@with_parameters
 class MarginalTransferClassifier(DistributionClassifier):
     """An SVM that sees both a row and the distribution of the batch that the row comes in.
 
@@ -279,19 +281,6 @@ class MarginalTransferClassifier(DistributionClassifier):
         Of a polynomial k.
     coef0 : float
         Of a polynomial k.
-    domain_kernel : {"rbf", "linear", "polynomial"}
-        kP: ``exp(-MMD^2 / (2 domain_bandwidth^2))``, the embeddings' inner product G, or
-        ``((1 + G) / 2)^domain_degree``.
-    domain_bandwidth : float or "median"
-        On the scale of the MMD, which is below sqrt(2). "median" is the median non-zero MMD
-        between sources; if there is none, kP is 1.
-    domain_degree : int
-        Of a polynomial kP.
-    embedding_bandwidth : float or "median"
-        The width of the Gaussian kernel that embeds the distributions.
-    pooling : float in [0, 1]
-        kP is replaced by ``pooling + (1 - pooling) kP``. 0 is the paper's method, under which a
-        batch far from every source gets one class throughout. 1 ignores the batch.
     tol : float
         The tolerance of the SVM solver.
     n_jobs : int or None
@@ -313,6 +302,11 @@ class MarginalTransferClassifier(DistributionClassifier):
         The offset for class i against class j.
     bandwidth_, domain_bandwidth_, embedding_bandwidth_ : float or None
         The widths in use, of the kernels that have one.
+
+    References
+    ----------
+    Blanchard, Lee and Scott (2011). Generalizing from several related classification tasks to a new
+    unlabeled sample. NIPS, 2178-2186.
 
     Examples
     --------

@@ -139,6 +139,11 @@ class LowRankExemplarSVM(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator
     n_iter_ : int
         The most steps that a class took.
 
+    References
+    ----------
+    Xu, Li, Niu and Xu (2014). Exploiting low-rank structure from latent domains for domain
+    generalization. ECCV, 628-643.
+
     Examples
     --------
     >>> from kerneldg import LowRankExemplarSVM

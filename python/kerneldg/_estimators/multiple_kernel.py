@@ -28,6 +28,7 @@ from .distribution_svm import (
     multiply_by_domains,
     solve_svm,
 )
+from .parameters import with_parameters
 
 _DEFAULT_KERNELS = (
     {"kernel": "rbf", "bandwidth_scale": 0.5},
@@ -119,6 +120,7 @@ def _read_kernel(given: Any, n_columns: int) -> tuple[KernelSpec, Array | None]:
     return KernelSpec(name, bandwidth, scale, degree, coef0), columns
 
 
+@with_parameters
 class MultipleKernelClassifier(DistributionClassifier):
     """An SVM that learns a mix of kernels, preferring those under which the domains look alike.
 
@@ -148,8 +150,6 @@ class MultipleKernelClassifier(DistributionClassifier):
         Weight of the squared norm of d; the slides' lambda. "auto" is a tenth of the row count.
     p : float in [1, 10]
         The norm. 1 favours few kernels, and needs more SVM solves.
-    domain_kernel, domain_bandwidth, domain_degree, embedding_bandwidth, pooling
-        They define kP, as in `MarginalTransferClassifier`. The slides have ``pooling=0``.
     tol : float
         Stop when the duality gap is at most this share of the objective.
     max_iter : int
@@ -175,6 +175,11 @@ class MultipleKernelClassifier(DistributionClassifier):
         As in `MarginalTransferClassifier`.
     domain_bandwidth_, embedding_bandwidth_ : float or None
         The widths in use, of the kernels that have one.
+
+    References
+    ----------
+    Muandet (2012). Domain generalization. Slides, Max Planck Institute for Intelligent Systems.
+    Equations 3 to 8.
 
     Examples
     --------

@@ -36,6 +36,10 @@ class ArcsinhTransformer(HoldsModel, OneToOneFeatureMixin, TransformerMixin, Bas
     n_features_in_ : int
         Their number.
 
+    References
+    ----------
+    The manual's page on cytometry (docs/cytometry.md) shows it in use.
+
     Examples
     --------
     >>> ArcsinhTransformer(5).fit_transform([[0, -5, 5000]]).round(2).tolist()

@@ -108,6 +108,12 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
     n_samples_seen_ : int
         The number of training rows.
 
+    References
+    ----------
+    Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.
+    UAI. It centres a new domain on its own mean in the kernel's feature space; this does so in the
+    columns.
+
     Examples
     --------
     >>> from kerneldg import DomainScaler

@@ -18,6 +18,7 @@ from ..._base.text import LARGEST_NUMBER, NameIndex, position_names
 from ..._model.record import Step, through
 from ..._model.steps import Scale, Table
 from ..base import all_or_nothing
+from ..parameters import with_parameters
 from . import disclosure
 from .table_encoder import Categories, TableEncoder, read_columns
 
@@ -62,20 +63,23 @@ def _read(X: Any) -> tuple[Rows, list[str] | None]:
     return X, names
 
 
+@with_parameters
 class GeneEncoder(TableEncoder):
     """Scale a cell-by-gene matrix and keep it sparse, with the genes matched by name.
 
     Each column is treated as by `TableEncoder`, and then moved so that 0 stays 0, which changes no
     distance. X may be an ``AnnData``, a data frame, an array or a sparse matrix. If it names its
     genes, they may come in any order. One that it lacks or repeats gets the training median, with a
-    warning, and lacking most of them is an error.
+    warning, and lacking most of them is an error. It has the fitted attributes of `TableEncoder`.
 
     Parameters
     ----------
     genes : list of str, optional
         The columns' names, if `fit` is given a bare matrix.
-    with_scale, damp_beyond, arcsinh
-        As in `TableEncoder`, whose attributes it also has.
+
+    References
+    ----------
+    The manual's page on single-cell data (docs/single-cell.md) shows it in use.
 
     Examples
     --------

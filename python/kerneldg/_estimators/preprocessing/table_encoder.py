@@ -31,6 +31,7 @@ from ..._model.model import Model
 from ..._model.record import Step, through
 from ..._model.steps import Arcsinh, Damp, Impute, Scale, Table
 from ..base import all_or_nothing, describe_inputs
+from ..parameters import with_parameters
 from . import disclosure
 
 # Reading a data frame's columns as numbers, or as categories.
@@ -145,6 +146,7 @@ def _by_blocks(function: Callable[[Array], Array], values: Array) -> Array:
     return np.concatenate([function(block) for block in blocks])
 
 
+@with_parameters
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a data frame into floats: fill gaps, scale numbers and encode categories.
 
@@ -166,16 +168,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     categorical : list of str, optional
         Columns to treat as categories although they hold numbers, or text that spells them.
-    with_scale : bool
-        Whether to give each column of numbers mean 0 and variance 1.
-    damp_beyond : float or None
-        With `with_scale`, a value that is this many standard deviations from the mean, and t
-        more, keeps only ``log(1 + t)`` of the t. Otherwise one column that barely varies in the
-        training rows can put a new row far from all of them. None damps nothing.
     max_categories : int
         A column keeps at most this many categories, the most frequent ones.
-    arcsinh : float, optional
-        A cofactor. Each number x first becomes ``arcsinh(x / cofactor)``, as in cytometry.
 
     Attributes
     ----------
@@ -201,6 +195,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Those of them that do vary, each with the reason.
     n_samples_seen_ : int
         The number of training rows.
+
+    References
+    ----------
+    The manual's page on privacy (docs/privacy.md) gives the rules for what is kept.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 from ..._base.checks import check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method, given_or
-from ..base import with_parameters
+from ..parameters import with_parameters
 from .base import SupervisedProjection
 
 _WEIGHT_PER_ROW = 0.01
@@ -16,6 +16,8 @@ class CIDG(SupervisedProjection):
     Fisher's discriminant, with each class pressed to have one mean in every domain. It solves
     ``P B = (gamma H + alpha L + W + K) B Gamma``. A class that a domain lacks adds nothing there.
 
+    It has the fitted attributes of `MDA`.
+
     Parameters
     ----------
     n_components : int, float or None
@@ -26,10 +28,20 @@ class CIDG(SupervisedProjection):
     gamma : float or "auto"
         Weight of H, the scatter of each class's means across domains; not a kernel width. "auto"
         is a hundredth of the number of rows.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
-        As for `MDA`.
-    n_landmarks, n_jobs, random_state, progress, class_weight, calibration
-        As for `MDA`, whose fitted attributes it shares too.
+
+    References
+    ----------
+    Li, Gong, Tian, Liu and Tao (2018). Domain generalization via conditional invariant
+    representations. AAAI, 3579-3587.
+
+    Examples
+    --------
+    >>> from kerneldg import CIDG, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = CIDG().fit(X[seen], y[seen], groups=site[seen])
+    >>> model.transform(X[~seen]).shape
+    (150, 2)
     """
 
     alpha: float | str = "auto"

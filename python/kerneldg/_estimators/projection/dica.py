@@ -5,7 +5,7 @@ from ..._base.checks import check_choice, check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method
 from ..._engine.smoother import skewed_scatter, smoothed_scatter
-from ..base import with_parameters
+from ..parameters import with_parameters
 from .base import KernelProjection, SupervisedProjection
 
 
@@ -17,6 +17,8 @@ class UDICA(KernelProjection):
     ``K^2 B / n = (delta D + K + ridge I) B Gamma``, with D the domain scatter. Rows with a
     negative `sample_domain` count as domains too.
 
+    It has the fitted attributes of `MDA`.
+
     Parameters
     ----------
     n_components : int, float or None
@@ -25,10 +27,20 @@ class UDICA(KernelProjection):
         The paper's lambda.
     delta : float
         Weight of the domain scatter. The paper's is 1, which leaves the result close to kernel PCA.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, target_centering
-        As for `MDA`.
-    n_landmarks, n_jobs, random_state, progress
-        As for `MDA`, whose fitted attributes it shares too.
+
+    References
+    ----------
+    Muandet, Balduzzi and Schölkopf (2013). Domain generalization via invariant feature
+    representation. ICML, 10-18.
+
+    Examples
+    --------
+    >>> from kerneldg import UDICA, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = UDICA(n_components=3).fit(X[seen], groups=site[seen])
+    >>> model.transform(X[~seen]).shape
+    (150, 3)
     """
 
     ridge: float = 0.1
@@ -49,6 +61,8 @@ class DICA(SupervisedProjection):
     ``S K^2 B / n = (delta D + K + ridge I) B Gamma``, with S the output smoother and D the domain
     scatter.
 
+    It has the fitted attributes of `MDA`.
+
     Parameters
     ----------
     n_components : int, float or None
@@ -65,10 +79,20 @@ class DICA(SupervisedProjection):
     target : {"classes", "continuous"}
         With "continuous" this is a regressor. Ky is then Gaussian, its width the median distance
         between values of y, and the "gaussian" head is least squares.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
-        As for `MDA`.
-    n_landmarks, n_jobs, random_state, progress, class_weight, calibration
-        As for `MDA`, whose fitted attributes it shares too.
+
+    References
+    ----------
+    Muandet, Balduzzi and Schölkopf (2013). Domain generalization via invariant feature
+    representation. ICML, 10-18.
+
+    Examples
+    --------
+    >>> from kerneldg import DICA, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = DICA().fit(X[seen], y[seen], groups=site[seen])
+    >>> model.transform(X[~seen]).shape
+    (150, 2)
     """
 
     ridge: float = 0.5

@@ -3,7 +3,7 @@
 from ..._base.checks import check_number
 from ..._engine import terms
 from ..._engine.problem import Method
-from ..base import with_parameters
+from ..parameters import with_parameters
 from .base import SupervisedProjection
 
 
@@ -14,16 +14,28 @@ class KFD(SupervisedProjection):
     It solves ``P B = (W + mu K) B Gamma``, with P and W the between-class and within-class
     scatter. Domain ids serve only to calibrate and, on many rows, to choose the landmarks.
 
+    It has the fitted attributes of `MDA`.
+
     Parameters
     ----------
     n_components : int, float or None
         A count, a share of the eigenvalues' sum, or None for all ``n_classes - 1``.
     mu : float
         Weight of the regulariser.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
-        As for `MDA`.
-    n_landmarks, n_jobs, random_state, progress, class_weight, calibration
-        As for `MDA`, whose fitted attributes it shares too.
+
+    References
+    ----------
+    Mika, Rätsch, Weston, Schölkopf and Müller (1999). Fisher discriminant analysis with kernels.
+    Neural Networks for Signal Processing IX, 41-48.
+
+    Examples
+    --------
+    >>> from kerneldg import KFD, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = KFD().fit(X[seen], y[seen], groups=site[seen])
+    >>> model.transform(X[~seen]).shape
+    (150, 2)
     """
 
     mu: float = 0.5

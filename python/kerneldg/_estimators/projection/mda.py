@@ -3,7 +3,7 @@
 from ..._base.checks import check_choice, check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method, given_or
-from ..base import with_parameters
+from ..parameters import with_parameters
 from .base import SupervisedProjection
 
 # Twice the rows beat once and four times on held-out domains of seven real sets.
@@ -34,50 +34,11 @@ class MDA(SupervisedProjection):
         Balance between the class discrepancy F and the between-class scatter P.
     gamma : float or "auto"
         Weight of the domain discrepancy G. 0 turns it off; "auto" is a tenth of alpha.
-    kernel : {"rbf", "laplacian", "linear", "polynomial", "precomputed"}
-        See `gram`.
-    bandwidth : float or "median"
-        The kernel's width. "median" is `median_bandwidth` of the training rows or, with
-        landmarks, of 600 of them.
-    bandwidth_scale : float
-        Multiplies the bandwidth.
-    degree : int
-        Of the polynomial kernel.
-    coef0 : float
-        Of the polynomial kernel.
-    head : {"gaussian", "1nn"}
-        The classifier on the features: class means with one pooled covariance, or the paper's
-        nearest neighbour.
     formulation : {"centered", "paper"}
         "centered" centres the kernel first and solves a small problem. "paper" is Algorithm 1 to
         the letter: scatter from the raw kernel and a dense n x n eigenproblem, many times slower.
     eps : float
         Added to the denominator's diagonal by the "paper" formulation.
-    target_centering : {"source", "batch"}
-        "source" treats each new row on its own. "batch", as in the paper, centres the rows of
-        each call on their own mean: pass one whole domain at a time, with its usual class mix.
-    n_landmarks : "auto", int, array-like of shape (L, d) or None
-        Landmarks are averages of at least 10 rows, so the model holds no training row and its time
-        is linear in the rows. "auto" usually takes 384, and more or fewer where held-out domains
-        show that to pay. A count takes that many. An array gives them, and the median bandwidth is
-        then theirs. None fits exactly, and keeps every row; so does a fit to under 10 rows.
-    n_jobs : int or None
-        Threads. None uses every core.
-    random_state : int, RandomState or None
-        Seeds the landmarks.
-    progress : bool
-        Whether to show a progress bar on a pass over the rows, or on the iterative solver.
-    class_weight : dict, "balanced" or None
-        Multiplies the weights of each class's rows; a class that the dict leaves out has 1.
-        "balanced" gives every class the same total, so that a rare one is predicted as readily as
-        a common one. The probabilities are then those of equally frequent classes.
-    calibration : None or "domains"
-        "domains" fits the probabilities to source domains that are held out in three folds. The
-        labels stay the same. It also turns on `predict_set`, `novelty` and `ShiftWarning`.
-    solver : {"auto", "direct", "iterative"}
-        How an exact fit solves its linear system; the features agree to about 1e-7. "direct"
-        factorises the kernel matrix. "iterative" needs only products with it, and so far less
-        memory. "auto" iterates from 2,000 rows, and factorises where that turns out slow.
 
     Attributes
     ----------
@@ -99,6 +60,11 @@ class MDA(SupervisedProjection):
         The number of features.
     distortion_ : ndarray of shape (n_components_,)
         The diagonal of ``B'KB``, which `risk_bounds` uses.
+
+    References
+    ----------
+    Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.
+    UAI.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 from ..._base.checks import check_number
 from ..._engine import terms
 from ..._engine.problem import ROWS, Method, given_or
-from ..base import with_parameters
+from ..parameters import with_parameters
 from .base import SupervisedProjection
 
 _DELTA_PER_ROW = 0.01
@@ -19,6 +19,8 @@ class SCA(SupervisedProjection):
     Rows with a negative `sample_domain` are unlabelled rows of a target domain. They enter the
     total and domain scatter, which makes this domain adaptation, and need a dense eigenproblem.
 
+    It has the fitted attributes of `MDA`.
+
     Parameters
     ----------
     n_components : int, float or None
@@ -28,10 +30,21 @@ class SCA(SupervisedProjection):
         Balance between the total and the between-class scatter.
     delta : float or "auto"
         Weight of the domain scatter. "auto" is a hundredth of the number of rows.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
-        As for `MDA`.
-    n_landmarks, n_jobs, random_state, progress, class_weight, calibration
-        As for `MDA`, whose fitted attributes it shares too.
+
+    References
+    ----------
+    Ghifary, Balduzzi, Kleijn and Zhang (2017). Scatter component analysis: a unified framework for
+    domain adaptation and domain generalization. IEEE Transactions on Pattern Analysis and Machine
+    Intelligence 39(7), 1414-1430.
+
+    Examples
+    --------
+    >>> from kerneldg import SCA, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = SCA(n_components=3).fit(X[seen], y[seen], groups=site[seen])
+    >>> model.transform(X[~seen]).shape
+    (150, 3)
     """
 
     beta: float = 0.5

@@ -5,7 +5,7 @@ from ..._base.checks import check_choice, check_number
 from ..._engine import terms
 from ..._engine.problem import DOMAINS, Method
 from ..._engine.smoother import smoothed_scatter
-from ..base import with_parameters
+from ..parameters import with_parameters
 from .base import SupervisedProjection
 
 
@@ -17,6 +17,8 @@ class StationaryCA(SupervisedProjection):
     total variance or, given a target, the part of it that y explains. The slides call it SCA; it
     is not Ghifary's `SCA`.
 
+    It has the fitted attributes of `MDA`.
+
     Parameters
     ----------
     n_components : int, float or None
@@ -24,13 +26,22 @@ class StationaryCA(SupervisedProjection):
     ridge : float
         The slides' lambda. As it falls, the domains' feature means become equal.
     epsilon : float
-        Regulariser of the output smoother, as for `DICA`.
+        Regulariser of the output smoother ``Ky (Ky + n epsilon I)^-1``, with Ky the kernel on y.
     target : {None, "classes", "continuous"}
         None makes this a plain transformer, "classes" a classifier, "continuous" a regressor.
-    kernel, bandwidth, bandwidth_scale, degree, coef0, head, target_centering
-        As for `MDA`.
-    n_landmarks, n_jobs, random_state, progress, class_weight, calibration
-        As for `MDA`, whose fitted attributes it shares too.
+
+    References
+    ----------
+    Muandet (2012). Domain generalization. Slides, Max Planck Institute for Intelligent Systems.
+
+    Examples
+    --------
+    >>> from kerneldg import StationaryCA, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> seen = site != 3
+    >>> model = StationaryCA(target="classes").fit(X[seen], y[seen], groups=site[seen])
+    >>> model.transform(X[~seen]).shape
+    (150, 2)
     """
 
     ridge: float = 1.0
