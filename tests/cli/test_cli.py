@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._cli.main import main
-from kerneldg._cli.options import METHODS
+from kerneldg._cli.methods import METHODS
 from kerneldg._tables import limits
 
 ROLES = ("--label", "kind", "--domain", "site")

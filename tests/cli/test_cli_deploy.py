@@ -10,7 +10,7 @@ import pytest
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
-from kerneldg._cli.options import how_to_deploy
+from kerneldg._cli.methods import how_to_deploy
 
 DATA = ["data.csv", "--label", "y", "--domain", "site"]
 

@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerneldg as kdg
 from helpers import sites
-from kerneldg._cli import answers as samples
+from kerneldg._cli import site_samples
 from kerneldg._cli.main import main
-from kerneldg._cli.options import METHODS
+from kerneldg._cli.methods import METHODS
 from kerneldg._estimators.preprocessing.table_encoder import TableEncoder
 from kerneldg._model.steps import Expansion
 from kerneldg._tables import limits
@@ -224,12 +224,12 @@ def test_check_takes_gaps_that_a_model_from_python_would_refuse(run):
 
 
 def test_samples_are_bounded_and_do_not_depend_on_the_chunks(monkeypatch):
-    monkeypatch.setattr(samples, "_MOST_CELLS", 3000)
+    monkeypatch.setattr(site_samples, "_MOST_CELLS", 3000)
     rows = pd.DataFrame({"row": np.arange(30_000)})
     names = (rows.row // 1000).astype(str).to_numpy(object)
     found = []
     for size in (700, 30_000):
-        drawn = samples.Samples(500, 1)
+        drawn = site_samples.Samples(500, 1)
         for start in range(0, len(rows), size):
             drawn.add(rows[start : start + size], names[start : start + size])
         found.append([(site, n, X.row.tolist()) for site, n, X in drawn])

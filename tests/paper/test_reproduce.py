@@ -239,7 +239,12 @@ def test_ccsa_is_left_out_or_refused_without_torch(monkeypatch):
 
 
 def test_the_parser_imports_nothing_heavy():
-    code = "import sys, kerneldg._cli.reproduce; sys.exit('numpy' in sys.modules)"
+    code = """
+import sys
+from kerneldg._cli.main import _parser
+_parser()
+sys.exit(bool({"scipy", "sklearn", "pandas"} & set(sys.modules)))
+"""
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

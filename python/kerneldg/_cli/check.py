@@ -52,9 +52,9 @@ def run(args: argparse.Namespace) -> None:
     from .._estimators.trust import sources_of
     from .._study.report.shift_page import render_shift
     from .._study.site_check import LEGEND, SiteCheck
-    from .answers import Samples
     from .outputs import SHIFT_REPORT, check_output, write_page
-    from .saved import Saved
+    from .saved_model import Saved
+    from .site_samples import Samples
 
     check_output(args.report, [args.model, args.data], SHIFT_REPORT, overwrite=args.overwrite)
     model, _ = Saved.read(args.model)

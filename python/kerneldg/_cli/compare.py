@@ -1,29 +1,40 @@
 """`kerneldg compare`."""
 
 import argparse
+import hashlib
+import inspect
+import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from .._base.text import as_text, listed
 from .console import show, show_json, tell
-from .options import (
+from .methods import (
     DEFAULT_COMPARED,
     DEFAULT_METHOD,
     NAMES,
+    how_to_deploy,
+    make_methods,
+    method_name,
+)
+from .options import (
     add_command,
     add_overwrite,
     add_reading_options,
     add_training_options,
     at_least,
-    how_to_deploy,
+    did_you_mean,
     make_encoder,
-    make_methods,
-    method_name,
     read_dataset,
 )
-from .report import checksums, numbered, renamed, write_report
+
+if TYPE_CHECKING:
+    from .._estimators.preprocessing.table_encoder import TableEncoder
+    from .._study.comparison import Comparison
+    from .._tables.training import Dataset
 
 
 def add_parser(commands: Any) -> None:
@@ -76,6 +87,43 @@ def add_parser(commands: Any) -> None:
     add_reading_options(parser)
 
 
+def _make_scoring(
+    text: str, positive: str | None, classes: list[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """What to give `compare` as scoring, and notes for the reader of its scores."""
+    from sklearn import metrics
+
+    from .._holdout.scoring import ONE_SIDED
+
+    names = list(dict.fromkeys(filter(None, map(str.strip, text.split(","))))) or [text]
+    for name in names:
+        if name not in (known := metrics.get_scorer_names()):
+            near = did_you_mean(name, known)
+            raise ValueError(f"--scoring {name!r} is not one of scikit-learn's scorers.{near}")
+    if not ONE_SIDED.keys() & names:
+        if positive is not None:
+            raise ValueError(f"--positive applies only to --scoring {', '.join(ONE_SIDED)}.")
+        return {name: name for name in names}, []
+    if positive is None and classes in (["0", "1"], ["-1", "1"]):
+        positive = "1"
+    scorers = {n: _one_sided(n, positive, classes) if n in ONE_SIDED else n for n in names}
+    return scorers, [f"The positive class is {positive!r}."]
+
+
+def _one_sided(name: str, positive: str | None, classes: list[str]) -> Any:
+    from .._holdout.scoring import scorer_about
+
+    # Labels are text, so the usual positive class, 1, is never one of them.
+    if not classes:
+        raise ValueError(f"--scoring {name} needs classes, and --task regression has none.")
+    if len(classes) != 2:
+        other = "roc_auc_ovr" if name == "average_precision" else f"{name}_macro"
+        raise ValueError(f"--scoring {name} needs two classes, not {len(classes)}. Try {other}.")
+    if positive not in classes:
+        raise ValueError(f"--scoring {name} needs --positive, with one of {listed(classes)}.")
+    return scorer_about(name, positive)
+
+
 def _predictions(result: Any, cells: Any) -> Iterator[list[tuple[str, Any]]]:
     """Each method's rows in turn. One without probabilities leaves those cells empty."""
     frames = {method: result.predictions(method) for method in result.methods}
@@ -93,7 +141,6 @@ def run(args: argparse.Namespace) -> None:
     """Hold out each site in turn, and score the methods beside baselines that pool sites."""
     from .._holdout.scoring import RMSE
     from .._study.compare import compare
-    from .options import make_scoring
     from .outputs import (
         HELD_OUT_PREDICTIONS,
         STUDY_REPORT,
@@ -113,15 +160,15 @@ def run(args: argparse.Namespace) -> None:
     names = [DEFAULT_METHOD] if regression and args.methods is DEFAULT_COMPARED else args.methods
     methods = make_methods(names, args)
     data = read_dataset(args)
-    digests = checksums([*data.files, *args.labels]) if args.report else []
+    digests = _checksums([*data.files, *args.labels]) if args.report else []
     if len(set(data.groups)) < 2:
         raise ValueError(f"Every row is from {data.groups[0]!r}, so no site can be held out.")
     tell(f"Read {data.describe()}.")
     # Numbered before the fits, so that no note of theirs can bring a name into the report.
-    data, real_names = numbered(data) if args.report else (data, {})
+    data, real_names = _numbered(data) if args.report else (data, {})
     classes, usual = ([], RMSE) if regression else (sorted(set(data.y)), "accuracy")
     asked = usual if args.scoring is None else args.scoring
-    scoring, scoring_notes = make_scoring(asked, args.positive, classes)
+    scoring, scoring_notes = _make_scoring(asked, args.positive, classes)
     if args.class_weight and next(iter(scoring)) == "accuracy":
         scoring_notes.append(
             "Accuracy favours the common classes, which --class-weight does not. Try --scoring "
@@ -146,7 +193,7 @@ def run(args: argparse.Namespace) -> None:
         importances=args.report is not None,
     )
     reported = replace(result, notes=(*scoring_notes, *result.notes))
-    result = renamed(reported, real_names) if real_names else reported
+    result = _renamed(reported, real_names) if real_names else reported
     if args.json:
         show_json(result.to_dict() | {"preprocessing": notes})
     else:
@@ -158,6 +205,120 @@ def run(args: argparse.Namespace) -> None:
     if args.predictions:
         write_table(_predictions(result, data.cells), args.predictions, inputs)
     if args.report:
-        write_report(
+        _write_report(
             args, data, encoder, methods, reported, notes, digests, hidden=bool(real_names)
         )
+
+
+# The report.
+
+
+def _sha256(path: Path) -> str | None:
+    if not path.is_file():  # a pipe, which has been read already
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksums(paths: Sequence[Path]) -> list[tuple[str, str | None]]:
+    """Each file's SHA-256. Take them before the fits, during which a file may be edited."""
+    inside = (sorted(path.iterdir()) if path.is_dir() else [path] for path in paths)
+    return [(str(file), _sha256(file)) for files in inside for file in files if not file.is_dir()]
+
+
+def _numbered(data: "Dataset") -> tuple["Dataset", dict[str, str]]:
+    """The data with numbers for domains that a report must not name, and each number's name."""
+    import numpy as np
+    import pandas as pd
+
+    names, codes = np.unique(data.groups, return_inverse=True)
+    if (pd.Series(data.y).groupby(codes).nunique() == 1).mean() > 0.5:
+        why = "most have one outcome, and so may be patients"
+    elif data.domain is None and _are_folders(names.tolist(), data.files):
+        why = "they are named after folders"
+    else:
+        return data, {}
+    tell(f"note: The report numbers the domains in the order of their names, as {why}.")
+    # Padded, so that they sort as the names do and the folds stay the same.
+    width = len(str(len(names)))
+    numbers = np.array([f"#{i:0{width}}" for i in range(1, len(names) + 1)], object)
+    return replace(data, groups=numbers[codes]), dict(zip(numbers, names.tolist(), strict=True))
+
+
+def _are_folders(names: Sequence[str], files: Sequence[Path]) -> bool:
+    """Files that share a name, or are parts of one table, give their folder's to their site."""
+    own = [as_text(file.name) for file in files if not file.is_dir()]
+    return not all(any(file.startswith(name) for file in own) for name in names)
+
+
+def _renamed(result: "Comparison", names: Mapping[str, str]) -> "Comparison":
+    import numpy as np
+
+    rename = np.vectorize(names.__getitem__, [object])
+    kept = result.held_out
+    return replace(
+        result,
+        domains=rename(result.domains),
+        held_out=kept and replace(kept, ids=rename(kept.ids)),
+        others=tuple(_renamed(other, names) for other in result.others),
+    )
+
+
+def _command(args: argparse.Namespace, shown: Mapping[Path, str]) -> str:
+    """The command as typed, with each path as `shown`."""
+
+    def word(typed: str) -> str:
+        option, equals, value = typed.partition("=") if typed[:2] == "--" else ("", "", typed)
+        return option + equals + (shown.get(Path(value), value) if value else "")
+
+    return shlex.join(["kerneldg", args.typed[0], *map(word, args.typed[1:])])
+
+
+def _write_report(
+    args: argparse.Namespace,
+    data: "Dataset",
+    encoder: "TableEncoder",
+    methods: Mapping[str, Any],
+    result: "Comparison",
+    notes: Sequence[str],
+    digests: Sequence[tuple[str, str | None]],
+    *,
+    hidden: bool,
+) -> None:
+    """`encoder` is fitted to all the rows, and `methods` are as `compare` was given them.
+
+    If the domains' names are `hidden`, so are those of the data's files, which may be the same.
+    """
+    from .._study.compare import compare
+    from .._study.report import render
+    from .._study.report.study_page import Provenance
+    from .outputs import write_page
+
+    inputs = [*args.data, *args.labels]
+    files = dict.fromkeys([*(Path(file) for file, _ in digests), *inputs])
+    shown = {
+        path: "FOLDER" if path.is_dir() else f"FILE{number}" if hidden else path.name
+        for number, path in enumerate(files, 1)
+    }
+    shown |= {path: path.name for path in (args.report, args.predictions) if path}
+    title = ", ".join(shown[path] for path in args.data[:4]) + ", ..." * (len(args.data) > 4)
+    if hidden or any(path.is_dir() for path in args.data):
+        title = f"{data.label} by {data.domain or 'file'}"
+    digests = [(shown[Path(file)], digest) for file, digest in digests]
+
+    seed = inspect.signature(compare).parameters["random_state"].default
+    page = render(
+        result,
+        encoder.transform(data.X),
+        data.y,
+        data.groups,
+        title=title,
+        label=data.label,
+        domain=data.domain or "file",
+        notes=notes,
+        weights=data.weights,
+        table=(encoder, data.X),
+        positive=args.positive,
+        run=Provenance(_command(args, shown), seed, digests, methods),
+    )
+    write_page(page, args.report, inputs)

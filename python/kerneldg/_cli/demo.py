@@ -1,15 +1,23 @@
 """`kerneldg demo`."""
 
-import numpy as np
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
-
-from .._estimators.projection.mda import MDA
-from ..datasets import load_rotated_digits
+import argparse
+from typing import Any
 
 
-def run() -> None:
+def add_parser(commands: Any) -> None:
+    summary = "compare MDA with pooled baselines on rotated digits"
+    commands.add_parser("demo", help=summary).set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
     """Hold out each angle of the rotated digits in turn, and print the accuracies."""
+    import numpy as np
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.svm import SVC
+
+    from .._estimators.projection.mda import MDA
+    from ..datasets import load_rotated_digits
+
     X, y, angle = load_rotated_digits()
     print("Rotated digits: percent correct at an angle left out of training\n")
     print(f"{'angle':<8}{'MDA':>14}{'pooled 1-NN':>14}{'pooled SVM':>14}")

@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from .console import show, tell
+from .methods import DEFAULT_METHOD, NAMES, make_methods, method_name
 from .options import (
-    DEFAULT_METHOD,
-    NAMES,
     add_command,
     add_keep_training_data,
     add_overwrite,
     add_reading_options,
     add_training_options,
     make_encoder,
-    make_methods,
-    method_name,
     read_dataset,
 )
 
@@ -55,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     from .._files.contents import refuse_rows, rows_foreseen
     from .._files.model_file import MODEL_FILE, write
     from .outputs import check_output, files_of
-    from .saved import Origin, Saved
+    from .saved_model import Origin, Saved
 
     inputs, keep = [*args.data, *args.labels], args.keep_training_data
     check_output(args.output, inputs, MODEL_FILE, overwrite=args.overwrite)

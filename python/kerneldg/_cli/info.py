@@ -24,7 +24,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print a model's method, classes and sites, what it reads and gives, and what it holds."""
-    from .saved import Saved
+    from .saved_model import Saved
 
     model, stored = Saved.read(args.model)
     held = stored.training_data

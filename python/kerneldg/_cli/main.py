@@ -4,11 +4,26 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .. import __version__
-from . import check, compare, export, fit, info, predict, reproduce, vectors, verify
+from . import (
+    check,
+    compare,
+    demo,
+    export,
+    fit,
+    info,
+    predict,
+    reproduce,
+    transform,
+    vectors,
+    verify,
+)
 from .console import describe_error, tell, warnings_as_lines
+
+# In the order of the help.
+_COMMANDS = compare, fit, check, predict, transform, info, export, demo, reproduce, vectors, verify
 
 _EXAMPLES = """\
 examples:
@@ -29,16 +44,6 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2)
 
 
-def _add_demo(commands: Any) -> None:
-    def run(args: argparse.Namespace) -> None:
-        from . import demo
-
-        demo.run()
-
-    summary = "compare MDA with pooled baselines on rotated digits"
-    commands.add_parser("demo", help=summary).set_defaults(run=run)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="kerneldg",
@@ -48,10 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"kerneldg {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (compare, fit, check, predict, info, export):
-        module.add_parser(commands)
-    _add_demo(commands)
-    for module in (reproduce, vectors, verify):
+    for module in _COMMANDS:
         module.add_parser(commands)
     return parser
 

@@ -1,54 +1,33 @@
-"""`kerneldg predict` and `kerneldg transform`."""
+"""`kerneldg predict`."""
 
 import argparse
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .options import add_column_list, add_command, add_overwrite, add_reading_options
+from .options import add_answer_options, add_command, add_reading_options
 
 
 def add_parser(commands: Any) -> None:
-    predicting = add_command(
+    parser = add_command(
         commands,
         "predict",
-        predict,
+        run,
         "predict new rows with a saved model",
         "model.kdg new.csv",
         "model.kdg new.csv --sets 0.9 --novelty --unassigned",
         "model.kdg samples/ -o cells.csv --frequencies frequencies.csv",
         "model.kdg new.xlsx --keep patient,hospital -o predictions.csv",
     )
-    transforming = add_command(
-        commands,
-        "transform",
-        transform,
-        "project new rows with a saved model",
-        "model.kdg new.csv --keep patient -o features.csv",
-    )
-    for parser in (predicting, transforming):
-        parser.add_argument("model", type=Path, help="a file from `kerneldg fit` or kerneldg.save")
-        parser.add_argument(
-            "data",
-            nargs="+",
-            type=Path,
-            help="tables with the model's columns, or a folder of them; - is standard input",
-        )
-        parser.add_argument(
-            "-o", "--output", type=Path, metavar="FILE", help="CSV or TSV (default: print CSV)"
-        )
-        add_column_list(parser, "--keep", "columns to copy to the output")
-        add_overwrite(parser)
-    predicting.add_argument(
+    add_answer_options(parser)
+    parser.add_argument(
         "--frequencies",
         type=Path,
         metavar="FILE",
         help="also write each sample's count and share of each class; - prints only those",
     )
-    transforming.set_defaults(frequencies=None)
-    _add_trust_options(predicting)
-    for parser in (predicting, transforming):
-        add_reading_options(parser)
+    _add_trust_options(parser)
+    add_reading_options(parser)
 
 
 def _share(text: str) -> float:
@@ -84,17 +63,10 @@ def _add_trust_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(refuse=parser.error)
 
 
-def predict(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> None:
     """Write each row's value or class and, if the method has them, the classes' probabilities."""
     if args.positive is not None and args.threshold is None:
         args.refuse("--positive needs --threshold")
     from .answers import write_answers
 
     write_answers(args, "predict")
-
-
-def transform(args: argparse.Namespace) -> None:
-    """Write each row's coordinates in the space that the model learned."""
-    from .answers import write_answers
-
-    write_answers(args, "transform")
