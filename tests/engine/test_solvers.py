@@ -114,7 +114,8 @@ def test_auto_iterates_on_many_rows_and_factorises_where_that_is_slow(monkeypatc
 
 
 def test_without_room_to_factorise_it_warns_with_the_residual(monkeypatch):
-    monkeypatch.setattr("kerneldg._engine.operators.has_room", lambda _: False)
+    for module in exact, iterative:
+        monkeypatch.setattr(module, "has_room", lambda _: False)
     monkeypatch.setattr(iterative, "_MOST_STEPS", 2)
     with pytest.warns(UserWarning, match=r"relative residual of \d\.\de-0[1-4]"):
         model = kdg.MDA(n_landmarks=None).fit(X, y, site)

@@ -234,7 +234,7 @@ def test_a_sparse_matrix_is_sampled_before_it_is_made_dense(monkeypatch):
     read = Mock(wraps=read_columns)
     monkeypatch.setattr("kerneldg._study.report.domains.read_columns", read)
     found = section(report(table=(encoder, X)), "columns")
-    assert read.call_args.args[0].shape == (60, 3)
+    assert read.call_args.args[1].shape == (60, 3)
     assert cells(found)[1][0] == "batch"
     assert "a random 60 rows" in words(found)
 

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.linalg
 
 from .._base import Array, native
-from .._base import system as _memory
 from .._base.rows import in_memory, values_per_row
+from .._base.system import has_room
 from .._base.threads import blas_threads, interruptibly
 from . import lapack, operators, terms
 from . import lapack as kernel_cholesky
@@ -87,9 +87,7 @@ class ExactSolver:
         self._basis, self._threads = RowBasis(training), threads
         self.cells, self._shared = self._basis.cells, shared
         n, d = training.X.shape[0], values_per_row(training.X)
-        self._may_store = way == "direct" or (
-            way == "auto" and _memory.has_room(8 * n * (n + 2 * d))
-        )
+        self._may_store = way == "direct" or (way == "auto" and has_room(8 * n * (n + 2 * d)))
         suits = n >= _ITERATE_FROM_ROWS and spec.name in operators.SUITS_FLOAT32
         self._tiled: TiledKernel | None = None
         if spec.name == "precomputed" or (self._may_store and not (way == "auto" and suits)):
