@@ -30,7 +30,6 @@ add_library(kerneldg_core STATIC
   src/kernels/sparse.cpp
   src/kernels/symmetric.cpp
   src/kernels/tiles.cpp
-  src/model/arrays.cpp
   src/model/heads.cpp
   src/model/node.cpp
   src/model/novelty.cpp
@@ -98,11 +97,9 @@ if(KERNELDG_LOADER)
     PRIVATE kerneldg::zip $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
   list(APPEND installed kerneldg_model)
 
-  # For .ci/sanitize, which builds them by name.
+  # For .ci/sanitize, which builds it by name.
   add_executable(kerneldg_open_files EXCLUDE_FROM_ALL tests/open_files.cpp)
   target_link_libraries(kerneldg_open_files PRIVATE kerneldg::model)
-  add_executable(kerneldg_released_api EXCLUDE_FROM_ALL tests/released_api.cpp)
-  target_link_libraries(kerneldg_released_api PRIVATE kerneldg::core)
 endif()
 
 if(KERNELDG_INSTALL)

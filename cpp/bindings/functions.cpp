@@ -167,7 +167,7 @@ void bind_moments(py::module_& module) {
       const Moments moments{output<double>(second, {X, Y, shift, extra, cells, mix}),
                             output<double>(sums, {X, Y, shift, extra, cells, mix, second})};
       without_gil(threads, [&](const Run& run) {
-        add_weighted_moments(kernel, x, features, codes, masses, moments, run);
+        add_moments(kernel, x, features, codes, masses, moments, run);
       });
     });
   });

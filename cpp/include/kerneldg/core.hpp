@@ -185,16 +185,10 @@ struct Moments {
 };
 
 // Adds the rows of X to `moments`, without storing their features. `cells` has a value for each
-// row. In float, sums move to double every 1,024 rows.
+// row, as do `weights`, which must be finite and not negative, or null for all 1. In float, sums
+// move to double every 1,024 rows.
 template <class T>
 void add_moments(const Kernel& kernel, Matrix<const T> X, Features<T> features, const Index* cells,
-                 Moments moments, const Run& run = {});
-
-// The same, with each row counted by its weight, which must be finite and not negative. Null
-// `weights` are all 1.
-template <class T>
-void add_weighted_moments(const Kernel& kernel, Matrix<const T> X, Features<T> features,
-                          const Index* cells, const double* weights, Moments moments,
-                          const Run& run = {});
+                 const double* weights, Moments moments, const Run& run = {});
 
 }  // namespace kerneldg

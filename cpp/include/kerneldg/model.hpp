@@ -18,6 +18,11 @@ struct FileError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct Model {
+  // Any model that kerneldg.save or `kerneldg fit` wrote, ready to answer.
+  static Predictor load(const std::string& path);
+};
+
 // Turns a table's cells, in UTF-8, into a model's inputs. Immutable, like a Predictor.
 //
 // Columns and categories are found as written or, failing that, in another ASCII case, spacing or

@@ -1,4 +1,4 @@
-// A fitted model, packed once for repeated calls.
+// A fitted model, packed once for repeated calls. kerneldg/model.hpp makes one from a file.
 #pragma once
 
 #include <memory>
@@ -7,36 +7,12 @@
 
 namespace kerneldg {
 
-class Predictor;
 struct Stages;
-
-// The arrays of a fitted projection, which the Predictor copies. Give at most one of the two heads.
-struct Model {
-  // A row's features are k(x, rows) weights - offset.
-  Kernel kernel;
-  Matrix<const double> rows{};     // L x d
-  Matrix<const double> weights{};  // L x q
-  std::vector<double> offset;      // q
-
-  Index classes = 0;  // 0 for a regressor or a plain transformer
-
-  // A linear head scores features head_weights + head_bias: a column for each class, or one.
-  Matrix<const double> head_weights{};
-  std::vector<double> head_bias;
-
-  // A nearest-neighbour head. Without labels it chooses the prototype's own index.
-  Matrix<const double> prototypes{};
-  std::vector<Index> labels;
-
-  // Any model that kerneldg.save or `kerneldg fit` wrote, ready to answer. See kerneldg/model.hpp.
-  static Predictor load(const std::string& path);
-};
 
 // Immutable, and so safe to call from several threads. Every call refuses rows that are not finite,
 // except for NaN as a gap that a TableEncoder fills, and rows on which the model overflows.
 class Predictor {
  public:
-  explicit Predictor(const Model& model);
   explicit Predictor(std::shared_ptr<const Stages> stages);  // for the library's own readers
 
   Index inputs() const;

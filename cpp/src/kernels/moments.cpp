@@ -129,14 +129,7 @@ std::vector<double> roots_of(const double* weights, Index count) {
 
 template <class T>
 void add_moments(const Kernel& kernel, Matrix<const T> X, Features<T> features, const Index* cells,
-                 Moments moments, const Run& run) {
-  add_weighted_moments(kernel, X, features, cells, nullptr, moments, run);
-}
-
-template <class T>
-void add_weighted_moments(const Kernel& kernel, Matrix<const T> X, Features<T> features,
-                          const Index* cells, const double* weights, Moments moments,
-                          const Run& run) {
+                 const double* weights, Moments moments, const Run& run) {
   const Matrix<const T> Y = features.Y, mix = features.mix, extra = features.extra;
   const Index width = Y.rows + extra.cols;
   require(mix.rows == Y.rows && mix.cols <= std::min(Y.rows, kSquareTile<double>.cols),
@@ -207,12 +200,8 @@ void add_weighted_moments(const Kernel& kernel, Matrix<const T> X, Features<T> f
 }
 
 template void add_moments(const Kernel&, Matrix<const float>, Features<float>, const Index*,
-                          Moments, const Run&);
+                          const double*, Moments, const Run&);
 template void add_moments(const Kernel&, Matrix<const double>, Features<double>, const Index*,
-                          Moments, const Run&);
-template void add_weighted_moments(const Kernel&, Matrix<const float>, Features<float>,
-                                   const Index*, const double*, Moments, const Run&);
-template void add_weighted_moments(const Kernel&, Matrix<const double>, Features<double>,
-                                   const Index*, const double*, Moments, const Run&);
+                          const double*, Moments, const Run&);
 
 }  // namespace kerneldg

@@ -29,8 +29,7 @@ Slot affine(Builder& b, Slot in, std::vector<double> weights, std::vector<double
 // A head inside another that needs a score for each class.
 Answer read_classifier(Builder& b, const Node& node, Slot in) {
   const Answer answer = read_head(b, node, in);
-  node.expect(answer.meaning != Meaning::value && answer.meaning != Meaning::nothing,
-              "give scores");
+  node.expect(answer.meaning != Meaning::value, "give scores");
   return answer;
 }
 
@@ -65,12 +64,11 @@ Answer nearest(Builder& b, const Node& node, Slot in) {
     });
     return {scores, Meaning::probabilities};
   }
-  if (!node["labels"]) return {found, Meaning::nothing, {}, found};
   const auto values = b.program.keep(node["labels"].floats(rows.rows));
   const auto look_up = [values](const double* x, double* y) {
     *y = values[static_cast<std::size_t>(*x)];
   };
-  return {b.program.map(found, 1, look_up), Meaning::value, {}, found};
+  return {b.program.map(found, 1, look_up), Meaning::value};
 }
 
 Answer exemplars(Builder& b, const Node& node, Slot in) {

@@ -75,10 +75,6 @@ void Predictor::transform(Matrix<const double> X, Matrix<double> out, const Run&
 }
 
 void Predictor::choose(Matrix<const double> X, Index* out, const Run& run) const {
-  if (stages_->nearest) {
-    return answer(*stages_, *stages_->nearest, X, run,
-                  [&](const double* found, Index i) { out[i] = static_cast<Index>(*found); });
-  }
   require(classes() > 0, "This model is not a classifier.");
   answer(*stages_, *stages_->scores, X, run,
          [&](const double* scores, Index i) { out[i] = best_of(scores, classes()); });

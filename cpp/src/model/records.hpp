@@ -24,12 +24,11 @@ struct Answer {
     probabilities,
     ranks,  // Only their order counts.
     value,
-    nothing,
+    nothing,  // of a model without a head
   };
   Slot scores;
   Meaning meaning;
   std::optional<Slot> features = {};  // a blend's
-  std::optional<Slot> nearest = {};   // the index of the nearest stored row
 };
 
 bool step_takes_gaps(const Node& step);

@@ -49,10 +49,7 @@ Stages::Stages(const Node& stages, double allowance) : program(allowance) {
     if (answer) {
       meaning = answer->meaning;
       scores = program.plan(answer->scores);
-      if (answer->nearest) nearest = program.plan(*answer->nearest);
-      if (meaning != Answer::Meaning::value && meaning != Answer::Meaning::nothing) {
-        classes = answer->scores.width;
-      }
+      if (meaning != Answer::Meaning::value) classes = answer->scores.width;
     }
     if (const Node& seen = model["seen"]) {
       for (const char* field : {"held_out", "columns"}) seen.of_kind("seen").ignore(field);

@@ -22,7 +22,7 @@ struct Stages {
   std::vector<std::string> columns, class_names;
   std::vector<Input> table;  // empty unless the first step is a table
   Program::Plan features;
-  std::optional<Program::Plan> scores, nearest, novelty;
+  std::optional<Program::Plan> scores, novelty;
 };
 
 }  // namespace kerneldg
