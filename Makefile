@@ -8,15 +8,40 @@ CPP := $(shell find cpp examples -name '*.cpp' -o -name '*.hpp')
 WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH"
 SITE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: demo test lint bench docs example sanitize wheel build clean
+.PHONY: demo test test-quick test-deep lint bench docs example sanitize wheel build clean
 
 demo: build
 	$(BIN)/kerneldg demo
 
 # One worker's idle threads must sleep, or they spin on the core that the other needs.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=10 \
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
 test: build $(VENV)/.extra-test $(VENV)/.anndata
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=10 \
-		$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
+
+# A file or two for each layer.
+QUICK := test_structure test_datasets base/test_native reference/test_reference \
+	model/test_serving engine/test_ridge holdout/test_summaries estimators/test_mda \
+	files/test_storage_releases tables/test_values study/test_new_site plot/test_plot \
+	paper/test_reproduce_authors cli/test_cli_deploy
+
+test-quick: build $(VENV)/.extra-test
+	$(PYTEST) $(QUICK:%=tests/%.py) -k "not rerun and not other_openmp"
+
+# The Hypothesis tests of the core and of the methods, on new examples, at each instruction level.
+EXAMPLES ?= 1000
+SEED ?= $(shell $(BIN)/python -c 'import random; print(random.getrandbits(32))')
+LEVELS = $(shell $(BIN)/python -c \
+	'from kerneldg._base import native; print(*native.config()["simd_available"])')
+
+test-deep: build $(VENV)/.extra-test
+	@set -e; seed=$(SEED); levels="$(LEVELS)"; test -n "$$levels"; for level in $$levels; do \
+		echo "== $$level; to repeat: make test-deep SEED=$$seed EXAMPLES=$(EXAMPLES)"; \
+		KERNELDG_SIMD=$$level KERNELDG_EXAMPLES=$(EXAMPLES) $(PYTEST) --quiet -m hypothesis \
+			--hypothesis-profile deep --hypothesis-seed $$seed \
+			tests/base tests/estimators/test_mda.py tests/estimators/test_methods.py; \
+	done
 
 lint: build $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -118,7 +118,7 @@ others = (
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=max(600, settings().max_examples))
 @given(st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_arbitrary_arguments_raise_or_return(data):

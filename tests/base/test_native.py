@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +11,15 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import pdist
+from scipy.special import softmax
 
 from kerneldg import reference
 from kerneldg._base import native
+from kerneldg._model.fields import Writer
+from kerneldg._model.heads import LeastSquaresHead, LinearHead, NearestHead
+from kerneldg._model.model import Model
+from kerneldg._model.schema import MODEL
+from kerneldg._model.steps import Expansion
 
 DTYPES = (np.float64, np.float32)
 # Errors as a share of the largest value: about 500 and 100 roundings.
@@ -250,6 +257,65 @@ def test_scatter_matrices(dtype, table, layout, seed):
         assert_array_equal(matrix, matrix.T)
 
 
+@given(
+    n=st.sampled_from([1, 31, 33, 257, 1030]),
+    count=st.sampled_from([1, 11, 95, 96, 193, 200]),
+    extras=st.sampled_from([0, 1, 30]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    name=st.sampled_from(native.KERNELS),
+    seed=seeds,
+)
+def test_moments_equal_those_of_the_stored_features(n, count, extras, dtype, name, seed):
+    rng = np.random.default_rng(seed)
+    rows, landmarks, extra = (
+        rng.normal(size=shape).astype(dtype) for shape in ((n, 3), (count, 3), (n, extras))
+    )
+    shift, cells = rng.random(count).astype(dtype), rng.integers(4, size=n)
+    mix = rng.normal(size=(count, min(count, [0, 5, 96][n % 3]))).astype(dtype) / 10
+    features = reference.gram(rows, landmarks, kernel=name, bandwidth=1.5)
+    features = features - features[:, : mix.shape[1]] @ mix.T - shift
+    features = np.hstack([features, extra])
+    second, sums = np.ones((count + extras,) * 2), np.ones((4, count + extras))
+    native.Kernel(name, 1.5).add_moments(
+        rows, landmarks, shift, extra, cells, second, sums, mix=mix
+    )
+    expected = 1 + np.tril(features.T @ features)
+    tolerance = 30 * np.finfo(dtype).eps * expected.max()
+    np.testing.assert_allclose(second, expected, rtol=0, atol=tolerance)
+    np.testing.assert_allclose(sums, 1 + np.eye(4)[cells].T @ features, rtol=0, atol=tolerance)
+
+
+@each_kernel
+@given(n=sides, m=sides, d=depths, degree=st.integers(1, 5), moved=st.booleans(), seed=seeds)
+def test_predictor(name, n, m, d, degree, moved, seed):
+    shapes = (n, d), (m, d), (m, 2), 2, d, (2, 3), 3, (4, 2)
+    X, rows, weights, offset, origin, linear, bias, prototypes = normal(seed, *shapes)
+    kernel, origin = kernel_for(name, d, degree), origin / 2 * moved
+    expected = expected_gram(kernel, X - origin, rows - origin)
+    step = Expansion(replace(kernel, origin=origin if moved else None), rows, weights, offset)
+
+    def compiled(head):
+        writer = Writer(str)
+        stage = MODEL.write(Model(n_inputs=d, steps=(step,), head=head), writer)
+        return native.compile_predictor([stage], writer.arrays, 1)
+
+    Z = compiled(None).transform(X, None)
+    scale = 1 + (abs(expected) @ abs(weights)).max()
+    assert_close(Z, expected @ weights - offset, np.float64, scale)
+
+    bias[1] = -np.inf  # rules the class out
+    classifier, scores = compiled(LinearHead(linear, bias)), Z @ linear + bias
+    assert_close(classifier.probabilities(X, None), softmax(scores, axis=1), np.float64, scale)
+    assert_array_equal(classifier.choose(X), scores.argmax(axis=1))
+
+    regressor = compiled(LeastSquaresHead(linear[:, 0], 0.5))
+    assert_close(regressor.values(X, None), Z @ linear[:, 0] + 0.5, np.float64, scale)
+
+    labels = np.array([2, 0, 1, 0])
+    chosen = compiled(NearestHead(prototypes, labels, 3)).choose(X)
+    assert_array_equal(chosen, labels[reference.nearest_neighbor(Z, prototypes)])
+
+
 @each_dtype
 def test_one_and_two_threads_give_the_same_bits(dtype):
     # A second thread starts at 4e7 multiply-adds. Centring, the lightest, counts 16 an entry.
@@ -306,30 +372,3 @@ def test_an_unknown_level_is_refused():
     result = run_at_level("sse9", "-c", "import kerneldg; kerneldg.gram([[0.0], [1.0]])")
     assert result.returncode == 1
     assert "ValueError: KERNELDG_SIMD must be baseline, avx2 or avx512, not 'sse9'" in result.stderr
-
-
-@given(
-    n=st.sampled_from([1, 31, 33, 257, 1030]),
-    count=st.sampled_from([1, 11, 95, 96, 193, 200]),
-    extras=st.sampled_from([0, 1, 30]),
-    dtype=st.sampled_from([np.float32, np.float64]),
-    name=st.sampled_from(native.KERNELS),
-)
-def test_moments_equal_those_of_the_stored_features(n, count, extras, dtype, name):
-    rng = np.random.default_rng(n + count)
-    rows, landmarks, extra = (
-        rng.normal(size=shape).astype(dtype) for shape in ((n, 3), (count, 3), (n, extras))
-    )
-    shift, cells = rng.random(count).astype(dtype), rng.integers(4, size=n)
-    mix = rng.normal(size=(count, min(count, [0, 5, 96][n % 3]))).astype(dtype) / 10
-    features = reference.gram(rows, landmarks, kernel=name, bandwidth=1.5)
-    features = features - features[:, : mix.shape[1]] @ mix.T - shift
-    features = np.hstack([features, extra])
-    second, sums = np.ones((count + extras,) * 2), np.ones((4, count + extras))
-    native.Kernel(name, 1.5).add_moments(
-        rows, landmarks, shift, extra, cells, second, sums, mix=mix
-    )
-    expected = 1 + np.tril(features.T @ features)
-    tolerance = 30 * np.finfo(dtype).eps * expected.max()
-    np.testing.assert_allclose(second, expected, rtol=0, atol=tolerance)
-    np.testing.assert_allclose(sums, 1 + np.eye(4)[cells].T @ features, rtol=0, atol=tolerance)

@@ -11,7 +11,7 @@ from kerneldg import _core
 from kerneldg._base.native import nearest_neighbors
 
 
-@settings(max_examples=60)
+@settings(max_examples=max(60, settings().max_examples))
 @given(
     st.integers(1, 300),
     st.integers(1, 700),

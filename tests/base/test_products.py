@@ -18,7 +18,7 @@ def close(actual, expected):
     assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 
-@settings(max_examples=25)
+@settings(max_examples=max(25, settings().max_examples))
 @given(sizes, st.integers(1, 7), st.sampled_from(native.KERNELS), precisions)
 def test_both_symmetric_products_equal_that_of_the_whole_matrix(n, q, name, dtype):
     rng = np.random.default_rng(n)
@@ -29,7 +29,7 @@ def test_both_symmetric_products_equal_that_of_the_whole_matrix(n, q, name, dtyp
     close(kernel.stored_product(X)(coef), expected)
 
 
-@settings(max_examples=25)
+@settings(max_examples=max(25, settings().max_examples))
 @given(sizes, st.sampled_from([1, 23, 24, 50, 1700]), st.integers(1, 7), precisions)
 def test_matrix_product(n, m, q, dtype):
     rng = np.random.default_rng(n)
