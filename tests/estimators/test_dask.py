@@ -89,8 +89,12 @@ def test_a_shuffle_between_workers_keeps_rows_with_their_labels(client):
     rows = table[list("abcd")]
     model = kdg.MDA(n_landmarks=80).fit(rows, table.label, table.site)
     assert_allclose(model.eigenvalues_, EXPECTED.eigenvalues_, rtol=1e-6)
-    for apart, labels in [(rows.persist(), table.label), (rows.values, table.label.values)]:
-        with pytest.raises(ValueError, match="cannot be paired"):
+    for apart, labels, cause in [
+        (rows.persist(), table.label, "computed apart"),
+        (rows.to_dask_array(lengths=True), y, "not shuffled together"),
+        (rows.values, table.label.values, "not shuffled together"),
+    ]:
+        with pytest.raises(ValueError, match=f"cannot be paired.*{cause}"):
             model.fit(apart, labels, labels)
 
 

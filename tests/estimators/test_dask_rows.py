@@ -44,6 +44,7 @@ GRAPHS = {
     "repartition": lambda t: t.shuffle("key").repartition(npartitions=3),
     "filter": lambda t: (s := t.shuffle("key"))[s.serial >= 0],
     "persist": lambda t: t.set_index("key").persist(),
+    "concat": lambda t: dd.concat([t[t.key < 3].shuffle("key"), t[t.key >= 3]]),
     "merge": lambda t: t.merge(
         dd.from_pandas(pd.DataFrame({"key": range(7)}), 4), on="key", broadcast=False
     ),
@@ -63,10 +64,32 @@ def test_columns_in_different_orders_are_aligned_by_index(table):
         assert_right(mixed[COLUMNS].persist(), mixed.y, mixed.site.persist())
 
 
-def test_columns_persisted_straight_from_files_are_paired(table, tmp_path):
+def test_a_shuffle_that_dask_would_run_for_each_argument_is_run_once(table):
+    mixed = table.shuffle("key").reset_index(drop=True)
+    rows = mixed[COLUMNS].fillna(0).astype(float)
+    assert_right(rows, mixed.rename(columns={"y": "label"}).dropna().label, mixed.site + 1)
+
+
+def test_columns_of_a_file_may_be_transformed_but_not_persisted_apart(table, tmp_path):
     table.to_csv(tmp_path / "*.csv", index=False)
-    for read in (table, dd.read_csv(tmp_path / "*.csv")):
+    read = dd.read_csv(tmp_path / "*.csv")  # Each partition's index counts from 0.
+    assert_right(read[COLUMNS] - read[COLUMNS].mean(), read.y, read.site.astype(str))
+    with pytest.raises(ValueError, match=r"cannot be paired with y.*reset.*table\.persist"):
         assert_right(read[COLUMNS].persist(), read.y.persist(), read.site.persist())
+
+
+def test_separate_collections_are_paired_by_a_known_index_or_known_chunks(table):
+    columns = table[COLUMNS], table.y, table.site
+    assert_right(*(part.persist() for part in columns))
+    assert_right(*(dd.from_pandas(FRAME[name], npartitions=4) for name in (COLUMNS, "y", "site")))
+    rows, labels, _ = (part.to_dask_array(lengths=True) for part in columns)
+    rows = (rows - rows.mean(axis=0)).rechunk((250, 2)).rechunk((70, 3))
+    assert_right(rows, labels, FRAME.site)
+
+
+def test_slices_of_one_shuffled_array_are_paired(table):
+    data = table.shuffle("key")[[*COLUMNS, "y", "site"]].to_dask_array(lengths=True)
+    assert_right(data[:, :3], data[:, 3], data[:, 4])
 
 
 def test_rows_that_no_index_identifies_are_refused(table):
@@ -83,9 +106,22 @@ def test_rows_that_no_index_identifies_are_refused(table):
         (mixed[COLUMNS].to_dask_array(lengths=True), y, "no index"),
         (mixed[COLUMNS].values, mixed.y.values, "no index"),
         (mixed[COLUMNS].values, mixed.y, "no index"),
+        (mixed[COLUMNS].to_dask_array(lengths=True).rechunk(100), y, "not shuffled together"),
+        (table[COLUMNS].values, table.y.values, "unknown size.*compute_chunk_sizes"),
+        (table[COLUMNS], y, "no Dask series"),
+        (table[COLUMNS], table.y.repartition(npartitions=2), "the 4 partitions"),
     ]:
         with pytest.raises(ValueError, match=f"cannot be paired with y.*{cause}"):
             kdg.KFD(n_landmarks=25).fit(rows, labels, labels)
+
+
+def test_a_score_pairs_rows_as_a_fit_does(table):
+    assert EXPECTED.score(table[COLUMNS], y) == EXPECTED.score(FRAME[COLUMNS], y)
+    mixed = table.shuffle("key")
+    with pytest.raises(ValueError, match="cannot be paired with y"):
+        EXPECTED.score(mixed[COLUMNS], y)
+    with pytest.raises(ValueError, match="cannot be paired with weights"):
+        EXPECTED.score(mixed[COLUMNS].persist(), mixed.y.persist(), np.ones(600))
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_matrix])

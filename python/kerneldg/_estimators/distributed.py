@@ -4,10 +4,11 @@ import copy
 import operator
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,23 +18,12 @@ from .._base.system import require
 from .._engine.training import Total, Training
 from .inputs import Reading
 
-# Cutting Dask collections into blocks in which every row is with its own label and ids.
-#
-# Dask's shuffles deliver a partition's rows in the order in which they happen to arrive. Columns of
-# one table therefore agree by position only if they come from one run of the shuffle.
-
-
-# The tasks that mark one run of a shuffle, through the disk or between workers.
-_SHUFFLE_TASKS = ("zpartd-", "shuffle-barrier-")
-# The same among a dataframe's expressions, and that of a persisted dataframe.
-_SHUFFLES = ("DiskShuffle", "P2PShuffle", "HashJoinP2P")
-_PERSISTED = "FromGraph"
-# The tasks that read files or cut up data in memory, with any that were fused to them.
-_READING_TASKS = ("read", "from")
+# Partial results are added this many at a time.
+_FAN_IN = 8
 
 _REMEDY = (
-    "Keep them in one dataframe, shuffle, filter or persist that, and select the columns last: "
-    "table = table.persist(); fit(table[columns], table['label'], groups=table['site'])."
+    "Keep them in one Dask dataframe, shuffle, filter or persist that, and select the columns "
+    "last: table = table.persist(); fit(table[columns], table['label'], groups=table['site'])."
 )
 
 
@@ -44,16 +34,6 @@ def is_dask(X: Any) -> bool:
 
 def is_frame(X: Any) -> bool:
     return hasattr(X, "map_partitions")
-
-
-def _shuffles_in(collection: Any) -> set[str]:
-    names = {str(key[0] if isinstance(key, tuple) else key) for key in collection.__dask_graph__()}
-    return {name for name in names if name.startswith(_SHUFFLE_TASKS)}
-
-
-def is_shuffled(values: Any) -> bool:
-    """Whether the order of the rows may change from one computation to the next."""
-    return is_dask(values) and bool(_shuffles_in(values))
 
 
 def whole_rows(X: Any) -> Any:
@@ -68,31 +48,60 @@ def _sliceable(block: Any) -> Any:
     return block.tocsr() if is_sparse(block) else block
 
 
-def paired_blocks(X: Any, per_row: dict[str, Any]) -> list[Any]:
-    """For each block, a delayed dict of "X" and of those per-row arguments that are not None."""
-    X = whole_rows(X)
-    given = {"X": X} | {
-        name: _cut_like(X, values, name) for name, values in per_row.items() if values is not None
-    }
-    return _of_frames(given) if all(map(is_frame, given.values())) else _by_position(given)
+def example_of(X: Any) -> Any:
+    """One row of zeros with the columns of X, for scikit-learn to record or check."""
+    zeros = np.zeros((1, whole_rows(X).shape[1]))
+    return require("pandas", "dask").DataFrame(zeros, columns=X.columns) if is_frame(X) else zeros
 
 
-def _cut_like(X: Any, values: Any, name: str) -> Any:
-    if not is_frame(X) and not is_frame(values) and not np.isnan(X.shape[0]):
-        if not is_dask(values):
-            values = require("dask.array", "dask").from_array(as_ids(values, name, X.shape[0]), -1)
-        if not np.isnan(values.shape[0]):
-            if values.shape[0] != X.shape[0]:
-                raise ValueError(
-                    f"{name} has {values.shape[0]} entries, but there are {X.shape[0]} rows."
-                )
-            values = values.rechunk({0: X.chunks[0]})
-    if not is_dask(values) or values.npartitions != X.npartitions:
-        raise ValueError(
-            f"{name} must be a Dask collection with the same {X.npartitions} partitions as X. "
-            + _REMEDY
-        )
-    return values
+# Pairing rows with their labels.
+#
+# A shuffle delivers a partition's rows in the order in which they happen to arrive. Columns of one
+# table therefore agree by position only if they come from one run of the shuffle. The shape of the
+# task graph shows whether they do: its tasks' names are compared, but never interpreted.
+
+
+class _Lineage(NamedTuple):
+    """Where a collection's rows get their order."""
+
+    # The names of the blocks that take no other block: those read, persisted or shuffled.
+    origins: frozenset[str]
+    # Those among them that wait for a barrier, a lone task that follows many partitions.
+    shuffles: frozenset[str]
+
+
+def _is_block(key: Any) -> bool:
+    """A collection's keys are its name and a block's place."""
+    return isinstance(key, tuple) and len(key) > 1
+
+
+def _dependencies(graph: Any, keys: list[Any]) -> dict[Any, list[Any]]:
+    """For these tasks and all that they need, the tasks that each takes directly."""
+    return dict(require("dask.optimization", "dask").cull(dict(graph), keys)[1])
+
+
+def _lineage(graph: Any, keys: list[Any]) -> _Lineage:
+    needs = _dependencies(graph, keys)
+    taken = {key: [other[0] for other in needs[key] if _is_block(other)] for key in needs}
+    barriers = {key for key in needs if not _is_block(key) and len(taken[key]) > len({*taken[key]})}
+    origins = [key for key in needs if _is_block(key) and not taken[key]]
+    return _Lineage(
+        frozenset(key[0] for key in origins),
+        frozenset(key[0] for key in origins if barriers.intersection(needs[key])),
+    )
+
+
+def _blocks_of(values: Any) -> list[Any]:
+    # To optimise each collection on its own would repeat the tasks that they share.
+    blocks = values.to_delayed(optimize_graph=False)
+    return list(blocks if is_frame(values) else blocks.ravel())
+
+
+def _lineage_of(values: Any) -> _Lineage:
+    if not is_dask(values):
+        return _Lineage(frozenset(), frozenset())
+    blocks = _blocks_of(values)
+    return _lineage(blocks[0].__dask_graph__(), [block.key for block in blocks])
 
 
 def _unpaired(name: str, cause: str) -> ValueError:
@@ -103,65 +112,70 @@ def _named(names: tuple[str, ...], *blocks: Any) -> dict[str, Any]:
     return dict(zip(names, blocks, strict=True))
 
 
-def _by_position(given: dict[str, Any]) -> list[Any]:
-    # To optimise each collection on its own would repeat the tasks that they share.
-    columns = {
-        name: list(values.optimize().to_delayed(optimize_graph=False))
-        if is_frame(values)
-        else list(values.to_delayed(optimize_graph=False).ravel())
-        for name, values in given.items()
-    }
-    shuffles = {name: _shuffles_in(blocks[0]) for name, blocks in columns.items()}
-    for name in given:
-        if shuffles[name] != shuffles["X"]:
+def paired_blocks(X: Any, per_row: dict[str, Any]) -> list[Any]:
+    """For each block, a delayed dict of "X" and of those per-row arguments that are not None."""
+    given = {name: values for name, values in per_row.items() if values is not None}
+    return _of_frames(X, given) if is_frame(X) else _of_arrays(X, given)
+
+
+def _of_arrays(X: Any, given: dict[str, Any]) -> list[Any]:
+    """Pairs by position."""
+    shuffles, X = _lineage_of(X).shuffles, whole_rows(X)
+    columns = [X]
+    for name, values in given.items():
+        if is_dask(values) and is_frame(values):
+            raise _unpaired(name, "X is a Dask array, which has no index to match a dataframe's")
+        if _lineage_of(values).shuffles != shuffles:
             raise _unpaired(name, "they are not shuffled together, and an array has no index")
-    task = require("dask", "dask").delayed(partial(_named, tuple(given)))
-    return [task(*blocks) for blocks in zip(*columns.values(), strict=True)]
-
-
-def _of_frames(given: dict[str, Any]) -> list[Any]:
-    """One expression for all, so that Dask reads a file once, for just the columns in use."""
-
-    def joined(function: Any) -> Any:
-        # Dask's further optimisations would merge the partitions of each source differently.
-        return (
-            require("dask.dataframe", "dask")
-            .map_partitions(
-                function,
-                *given.values(),
-                meta=(None, object),
-                align_dataframes=False,
-                enforce_metadata=False,
-                transform_divisions=False,
+        if np.isnan(X.shape[0]) or (is_dask(values) and np.isnan(values.shape[0])):
+            raise ValueError(
+                f"The rows of X cannot be paired with {name}: a Dask array has chunks of unknown "
+                "size. Call its compute_chunk_sizes(), or pass the columns of one Dask dataframe."
             )
-            .simplify()
-        )
+        if not is_dask(values):
+            values = require("dask.array", "dask").from_array(as_ids(values, name, X.shape[0]), -1)
+        if values.shape[0] != X.shape[0]:
+            raise ValueError(
+                f"{name} has {values.shape[0]} entries, but there are {X.shape[0]} rows."
+            )
+        columns.append(values.rechunk({0: X.chunks[0]}))
+    task = require("dask", "dask").delayed(partial(_named, ("X", *given)))
+    return [task(*blocks) for blocks in zip(*map(_blocks_of, columns), strict=True)]
 
-    names = tuple(given)
-    parts = joined(partial(_named, names)).expr.lower_completely().dependencies()
 
-    runs = [
-        {step.deterministic_token: step for step in part.walk() if _is_run(step)} for part in parts
-    ]
-    apart, doubtful = [], []
-    for name, run in zip(names, runs, strict=True):
-        if unshared := [(run | runs[0])[token] for token in run.keys() ^ runs[0].keys()]:
+def _of_frames(X: Any, given: dict[str, Any]) -> list[Any]:
+    """Pairs the columns of one dataframe by position, and any others by index."""
+    origins, apart, doubtful = _lineage_of(whole_rows(X)).origins, [], []
+    for name, values in given.items():
+        if not (is_dask(values) and is_frame(values)) or values.npartitions != X.npartitions:
+            raise _unpaired(name, f"it is no Dask series with the {X.npartitions} partitions of X")
+        if _lineage_of(values).origins != origins:
             apart.append(name)
-        if any(map(_may_be_shuffled, unshared)):
-            doubtful.append(name)
-    return list(joined(partial(_aligned, names, apart, doubtful)).to_delayed(optimize_graph=False))
+            # Resetting an index, as a merge does too, forgets the divisions.
+            if not (X.known_divisions and values.known_divisions):
+                doubtful.append(name)
+    joint = require("dask.dataframe", "dask").map_partitions(
+        partial(_aligned, ("X", *given), apart, doubtful),
+        X,
+        *given.values(),
+        meta=(None, object),
+        align_dataframes=False,
+        enforce_metadata=False,
+        transform_divisions=False,
+    )
+    # Simplified, it reads a file once, for just the columns in use, but may shuffle each argument
+    # on its own. Dask's further optimisations would merge each one's partitions differently.
+    blocks = _blocks_of(joint.simplify())
+    return blocks if _inputs_are_shuffled_together(blocks) else _blocks_of(joint)
 
 
-def _is_run(step: Any) -> bool:
-    """Whether this step of a dataframe's expression fixes an order of its own for the rows."""
-    return type(step).__name__ in (*_SHUFFLES, _PERSISTED)
-
-
-def _may_be_shuffled(run: Any) -> bool:
-    """All that a persisted dataframe keeps of its past are its divisions and its tasks' name."""
-    if type(run).__name__ in _SHUFFLES:
-        return True
-    return not run.known_divisions and not run.operand("keys")[0][0].startswith(_READING_TASKS)
+def _inputs_are_shuffled_together(blocks: list[Any]) -> bool:
+    graph = blocks[0].__dask_graph__()
+    needs, inputs = _dependencies(graph, [block.key for block in blocks]), defaultdict(list)
+    for block in blocks:
+        for key in filter(_is_block, needs[block.key]):
+            inputs[key[0]].append(key)
+    return len({_lineage(graph, keys).shuffles for keys in inputs.values()}) == 1
 
 
 def _aligned(
@@ -169,7 +183,7 @@ def _aligned(
 ) -> dict[str, Any]:
     """The blocks by name, with their rows in the order of the first.
 
-    Those `apart` were not computed with it, and the `doubtful` may have had another shuffle.
+    Those `apart` were not computed with it, and the index of the `doubtful` may be a reset one.
     """
     named, index = _named(names, *blocks), blocks[0].index
     for name in names[1:]:
@@ -177,7 +191,7 @@ def _aligned(
         if len(other) != len(index):
             raise _unpaired(name, f"a partition has {len(index):,} rows and {len(other):,} entries")
         if name in doubtful and len(index) > 1 and any(map(_counts_rows, (index, other))):
-            raise _unpaired(name, "they were computed apart, and the index is a reset one")
+            raise _unpaired(name, "they were computed apart, and the index may be a reset one")
         if index.equals(other) and name not in apart:
             continue
         if not (index.is_unique and other.is_unique):
@@ -193,17 +207,7 @@ def _counts_rows(index: Any) -> bool:
     return index.name is None and np.array_equal(index, np.arange(len(index)))
 
 
-# Dask arrays and dataframes. Rows stay on their workers; landmarks and moments travel.
-
-
-# Partial results are added this many at a time.
-_FAN_IN = 8
-
-
-def example_of(X: Any) -> Any:
-    """One row of zeros with the columns of X, for scikit-learn to record or check."""
-    zeros = np.zeros((1, whole_rows(X).shape[1]))
-    return require("pandas", "dask").DataFrame(zeros, columns=X.columns) if is_frame(X) else zeros
+# Fitting, by passes that add up a result for each block.
 
 
 def _total(*parts: Any) -> Any:
@@ -269,6 +273,9 @@ def _opaque(value: Any) -> Any:
     return require("dask", "dask").delayed(value, traverse=False)
 
 
+# Predicting.
+
+
 def _apply(block: Any, model: Any, method: str, empty: Any, arguments: tuple[Any, ...]) -> Any:
     values = (
         np.asarray(getattr(model, method)(block, *arguments))
@@ -297,8 +304,7 @@ def _answered(model: Any, block: dict[str, Any]) -> list[dict[str, Any]]:
 
 def answers_with(model: Any, X: Any, per_row: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The predictions and the per-row arguments in memory, in one order."""
-    given = [values for values in (X, *per_row.values()) if values is not None]
-    if not all(map(is_frame, given)) and not any(map(is_shuffled, given)):
+    if not any(map(is_dask, per_row.values())) and not _lineage_of(X).shuffles:
         return model.predict(X).compute(), per_row
     dask, once = require("dask", "dask"), _opaque(_for_workers(model))
     tasks = [dask.delayed(_answered)(once, block) for block in paired_blocks(X, per_row)]
