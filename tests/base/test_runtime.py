@@ -18,8 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 from kerneldg import MDA, MDACV, SCA, _core, compare, gram
-from kerneldg._base import native as _native
-from kerneldg._base import system as _memory
+from kerneldg._base import native, system
 from kerneldg._engine.averages import Averages
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -194,13 +193,13 @@ LIMITS = {
 def test_available_bytes(tmp_path, case):
     files, megabytes = LIMITS[case]
     machine = {"proc/meminfo": "MemTotal: 900000 kB\nMemAvailable: 500000 kB"}
-    assert _memory.available_bytes(write_tree(tmp_path, machine | files)) == megabytes * MB
+    assert system.available_bytes(write_tree(tmp_path, machine | files)) == megabytes * MB
 
 
 @pytest.fixture
 def container_of_100_mb(tmp_path, monkeypatch):
     root = write_tree(tmp_path, cgroup_v2(".", 100 * MB, 0))
-    monkeypatch.setattr(_memory, "available_bytes", partial(_memory.available_bytes, root))
+    monkeypatch.setattr(system, "available_bytes", partial(system.available_bytes, root))
 
 
 @pytest.mark.usefixtures("container_of_100_mb")
@@ -236,7 +235,7 @@ def test_a_gram_matrix_too_large_for_the_container_is_refused():
 
 @pytest.mark.usefixtures("container_of_100_mb")
 def test_a_fit_that_needs_every_eigenvector_is_refused_before_the_kernel(monkeypatch):
-    monkeypatch.delattr(_native, "median_bandwidth")
+    monkeypatch.delattr(native, "median_bandwidth")
     with pytest.raises(MemoryError, match=r"2,000 rows needs 0\.35 GB"):
         SCA(0.9, n_landmarks=None).fit(*data(2000, 2))
 
@@ -263,7 +262,7 @@ WAYS_TO_LANDMARKS = {
 @pytest.mark.parametrize("way", WAYS_TO_LANDMARKS)
 def test_too_many_landmarks_are_refused_before_the_draw(way, monkeypatch):
     monkeypatch.delattr(Averages, "of")
-    monkeypatch.delattr(_native, "median_bandwidth")
+    monkeypatch.delattr(native, "median_bandwidth")
     with pytest.raises(MemoryError, match=r"2,000 landmarks needs 0\.38 GB.* up to about 1,020"):
         WAYS_TO_LANDMARKS[way](2000, *data(6000, 2))
 

@@ -13,8 +13,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 from helpers import sites
 from kerneldg import KFD, _core, gram
-from kerneldg._base import native, threads
-from kerneldg._base import system as _cores
+from kerneldg._base import native, system, threads
 from kerneldg._base.threads import blas_threads, run_tasks
 from kerneldg._engine import lapack
 
@@ -32,12 +31,12 @@ def elsewhere(function):
 def cores(monkeypatch):
     def allow(count):
         monkeypatch.setattr(joblib, "cpu_count", lambda: count)
-        _cores.usable_cores.cache_clear()
+        system.usable_cores.cache_clear()
 
     monkeypatch.setattr(threads, "_MACHINE_CORES", 8)
     allow(8)
     yield allow
-    _cores.usable_cores.cache_clear()
+    system.usable_cores.cache_clear()
 
 
 @pytest.fixture
