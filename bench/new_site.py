@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 import kerneldg as kdg
 from harness import data_folder, report, run
 from kerneldg._estimators.routing import fit_with_ids
-from kerneldg._holdout.scoring import Judge
+from kerneldg._holdout.scoring import HeldOutScorer
 from kerneldg._study.comparison import KeptAnswers
 from real_data import load
 
@@ -35,7 +35,7 @@ def _covered(path: Path, model: Any, scoring: str) -> list[bool]:
     names, domain = np.unique(ids, return_inverse=True)
     group = np.random.default_rng(0).permutation(len(names)) % GROUPS
     classes = np.empty(0) if y.dtype.kind == "f" else np.unique(y)
-    judge = Judge(get_scorer(scoring), X, y, classes)
+    scorer = HeldOutScorer(get_scorer(scoring), X, y, classes)
     pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), model)
     kept = {}  # by the group that is left out of the study, and the site
     for a, b in combinations_with_replacement(range(GROUPS), 2):
@@ -43,7 +43,7 @@ def _covered(path: Path, model: Any, scoring: str) -> list[bool]:
         fit_with_ids(pipeline, X[train], y[train], domain[train])
         for site in np.flatnonzero(np.isin(group, (a, b))):
             rows = np.flatnonzero(domain == site)
-            kept[a + b - group[site], site] = judge.keep(pipeline, X[rows], rows)
+            kept[a + b - group[site], site] = scorer.keep(pipeline, X[rows], rows)
     covered = []
     for out in range(GROUPS):
         parts = [kept[out, site] for site in np.flatnonzero(group != out)]
@@ -52,14 +52,14 @@ def _covered(path: Path, model: Any, scoring: str) -> list[bool]:
         study = kdg.Comparison(
             ("model",),
             names[group != out],
-            np.array([[judge.score(part) for part in parts]]),
+            np.array([[scorer.score(part) for part in parts]]),
             np.zeros((1, GROUPS - 1)),
             scoring,
             (),
-            held_out=KeptAnswers(answers, classes, ids, np.arange(len(y)), judge.scorer),
+            held_out=KeptAnswers(answers, classes, ids, np.arange(len(y)), scorer.scorer),
         )
         low, high = study.new_site_interval("model")
-        covered += [low <= judge.score(kept[out, s]) <= high for s in np.flatnonzero(group == out)]
+        covered += [low <= scorer.score(kept[out, s]) <= high for s in np.flatnonzero(group == out)]
     return covered
 
 

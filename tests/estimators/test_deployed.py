@@ -45,7 +45,7 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("plain", [True, False])
 def test_the_classifiers_answer_as_the_baselines_did(plain):
-    X, y, site = rows()
+    X, y, site = rows(4 if plain else 2)
     own, study = {}, {}
     if not plain:
         own = {"scoring": "f1", "pos_label": "b", "class_weight": "balanced"}
@@ -56,7 +56,14 @@ def test_the_classifiers_answer_as_the_baselines_did(plain):
     for name in methods:
         ours, theirs = result.predictions(name), result.predictions(f"pooled {name}")
         assert_array_equal(ours.prediction, theirs.prediction)
-    assert_allclose(ours.probability_b, theirs.probability_b, atol=1e-12)
+        assert_allclose(ours.probability_b, theirs.probability_b, atol=1e-12)
+
+
+def test_the_svm_has_the_same_labels_where_compare_skips_its_calibration():
+    result = kdg.compare({"SVM": PooledSVMClassifier()}, *rows(5))
+    ours, theirs = result.predictions("SVM"), result.predictions("pooled SVM")
+    assert list(theirs) == ["domain", "label", "prediction"]
+    assert_array_equal(ours.prediction, theirs.prediction)
 
 
 def test_ridge_answers_as_the_baseline_did():

@@ -33,11 +33,11 @@ def searched(model, grid, X, y, scoring):
 def test_ridge_and_logistic_regression_equal_a_grid_search(monkeypatch):
     monkeypatch.setattr(tuned, "PENALTIES", (1e4, 3.0))
     rows = X * UNITS
-    ours = tuned.PooledRidge(1000, 0, get_scorer(RMSE)).fit(rows, amount, domain)
+    ours = kdg.PooledRidgeRegressor().fit(rows, amount, domain)
     model = make_pipeline(StandardScaler(), Ridge())
     theirs = searched(model, {"ridge__alpha": [1e4, 3]}, rows, amount, RMSE)
     assert_allclose(ours.predict(rows), theirs.predict(rows))
-    ours = tuned.PooledLogistic(1000, 0, get_scorer("neg_log_loss")).fit(rows, y, domain)
+    ours = kdg.PooledLogisticClassifier(scoring="neg_log_loss").fit(rows, y, domain)
     model = make_pipeline(StandardScaler(), LogisticRegression())
     theirs = searched(model, {"logisticregression__C": [1e-4, 1 / 3]}, rows, y, "neg_log_loss")
     assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows))
@@ -45,7 +45,7 @@ def test_ridge_and_logistic_regression_equal_a_grid_search(monkeypatch):
 
 def test_boosting_equals_a_grid_search(monkeypatch):
     monkeypatch.setattr(tuned, "ROUNDS", (1, 6))
-    ours = tuned.PooledBoosting(1000, 0, get_scorer("neg_log_loss")).fit(X, y == 0, domain)
+    ours = tuned.PooledBoosting(scoring=get_scorer("neg_log_loss")).fit(X, y == 0, domain)
     model = HistGradientBoostingClassifier(max_leaf_nodes=4, min_samples_leaf=7)
     theirs = searched(model, {"max_iter": [1, 6]}, X, y == 0, "neg_log_loss")
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))

@@ -1,6 +1,7 @@
 """compare against scikit-learn's own cross-validation, and the delivery of domain ids."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import kerneldg as kdg
-from helpers import sites
+from helpers import comparison_of, sites
 from kerneldg._estimators import baselines
 from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._study import compare as module
@@ -124,7 +125,7 @@ def test_large_input_subsamples_only_the_baselines_and_says_so(monkeypatch):
     assert "random 30 of" in str(kdg.compare({"spy": Spy()}, X, y, domain))
     assert [len(fit[1]) for fit in FITS] == [(domain != s).sum() for s in range(3)]
     rare = np.r_[y[1:], 9]
-    model = baselines.PooledNearest(30, 0).fit(X, rare, domain)
+    model = baselines.PooledNearest(30, 0).fit(X, rare)
     assert (model.model_[-1].n_samples_fit_, model.classes_.tolist()) == (30, [0, 1, 2, 9])
 
 
@@ -146,10 +147,10 @@ def test_summaries_and_verdicts():
     base, noise = np.array([0.6, 0.7, 0.5, 0.8]), np.array([0.01, -0.01, 0.02, 0])
     scores = np.array([base + 0.1 + noise, base + noise, base - 0.1 + noise, base - 0.2, base])
     names = ("up", "level", "down", "weak", "strong")
-    result = kdg.Comparison(names, np.array(list("abcd")), scores, np.ones((5, 4)), "f1", names[3:])
+    result = comparison_of(names, np.array(list("abcd")), scores, np.ones((5, 4)), "f1", names[3:])
     interval = stats.ttest_rel(scores[0], base).confidence_interval()
     assert_allclose(result.difference("up"), [0.105, *interval])
-    assert [line.partition(" (")[0] for line in result.verdict().splitlines()] == [
+    assert [line.partition(" (")[0] for line in result.verdict().splitlines()[:-1]] == [
         "up: better than strong",
         "level: no gain is shown over strong",
         "down: worse than strong",
@@ -194,6 +195,33 @@ def test_summaries_and_verdicts():
 def test_refusals(change, message):
     with pytest.raises(ValueError, match=message):
         kdg.compare(**{"estimators": {}, "X": X, "y": y, "groups": domain} | change)
+
+
+@pytest.mark.parametrize("kind", [kdg.MDA, kdg.MDACV])
+def test_landmarks_that_memory_cannot_hold_are_refused_before_any_fit(kind):
+    landmarks = np.broadcast_to(X[0], (3_000_000, X.shape[1]))
+    methods = {"spy": Spy(), "big": make_pipeline(StandardScaler(), kind(n_landmarks=landmarks))}
+    with pytest.raises(MemoryError, match="checking 'big'"):
+        kdg.compare(methods, X, y, domain)
+    assert not FITS
+
+
+def test_a_fold_may_lack_a_class_that_has_a_weight():
+    labels = np.where((domain == 0) & (y == 0), 7, y)
+    result = kdg.compare({}, X, labels, domain, class_weight={7: 2}, baselines="all")
+    assert result.scored.all()
+
+
+def test_the_baselines_keep_wide_sparse_rows_sparse():
+    wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(y), 100_000))], "csr")
+    tracemalloc.start()
+    try:
+        result = kdg.compare({}, wide, y, domain)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_allclose(result.scores, kdg.compare({}, X, y, domain).scores)
+    assert peak < 8 * np.prod(wide.shape) / 3
 
 
 def search(estimator):

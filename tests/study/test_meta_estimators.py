@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
     AdaBoostClassifier,
+    AdaBoostRegressor,
     BaggingClassifier,
     HistGradientBoostingClassifier,
     StackingClassifier,
@@ -107,12 +108,40 @@ def test_ensembles_that_make_their_own_weights_pass_on_the_ids(estimator):
 
 
 @pytest.mark.filterwarnings("ignore:OptunaSearchCV is experimental", "ignore:`optuna.terminator`")
-def test_optunas_search_gets_the_ids_alone_and_as_a_step():
+def test_optunas_search_is_refused_where_it_would_lose_the_ids():
     optuna = pytest.importorskip("optuna")
     integration = pytest.importorskip("optuna_integration")
     space = {"unused": optuna.distributions.IntDistribution(0, 1)}
     tuned = integration.OptunaSearchCV(Witness(), space, cv=BY_SITE, n_trials=1)
-    assert len(fits_of(tuned, None)) == len(fits_of(make_pipeline(tuned), None)) == 3
+    for estimator in (tuned, make_pipeline(tuned)):
+        with pytest.raises(ValueError, match="OptunaSearchCV cannot pass the domain ids"):
+            fits_of(estimator, None)
+
+
+class Wrapper(ClassifierMixin, BaseEstimator):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def fit(self, X, y):
+        self.inner_ = sklearn.clone(self.inner).fit(X, y)
+        return self
+
+
+def test_a_wrapper_without_routing_is_refused_only_if_something_would_be_lost():
+    with pytest.raises(ValueError, match="Wrapper cannot pass the domain ids"):
+        fit_with_ids(Wrapper(Witness()), X, y, site)
+    with pytest.raises(ValueError, match="Wrapper cannot pass the weights"):
+        fit_with_ids(make_pipeline(Wrapper(GaussianNB())), X, y, site, weights)
+    fitted = fit_with_ids(Wrapper(GaussianNB()), X, y, site)
+    assert_allclose(fitted.inner_.theta_, GaussianNB().fit(X, y).theta_)
+
+
+def test_ids_pass_by_a_boosted_regressor():
+    boosting = AdaBoostRegressor(n_estimators=2, random_state=0)
+    scaled = kdg.DomainScaler().fit_transform(X, groups=site)
+    expected = sklearn.clone(boosting).fit(scaled, X[:, 0]).predict(scaled)
+    fitted = fit_with_ids(make_pipeline(kdg.DomainScaler(), boosting), X, X[:, 0], site)
+    assert_allclose(fitted[-1].predict(scaled), expected)
 
 
 def by_hand(estimator, given=None, ids=None):

@@ -9,14 +9,14 @@ from scipy import special, stats
 from sklearn.metrics import get_scorer
 
 import kerneldg as kdg
-from helpers import sites
+from helpers import comparison_of, sites
 from kerneldg._holdout.scoring import Predictions
 from kerneldg._study.new_site import RandomEffects, ScoreRange, unit_variance
 
 
 def of_scores(scores, scoring):
     domains = np.arange(len(scores))
-    return kdg.Comparison(("a",), domains, np.array([scores]), np.ones((1, 1)), scoring, ("a",))
+    return comparison_of(("a",), domains, np.array([scores]), np.ones((1, 1)), scoring, ("a",))
 
 
 def test_equal_domains_give_the_closed_form_and_noise_is_told_from_real_differences():

@@ -108,8 +108,8 @@ def test_a_domain_that_one_method_refuses_is_left_out_for_all():
 
 
 def test_a_function_that_reads_the_model_cannot_be_pooled_and_says_so():
-    result = kdg.compare({}, X, y, animal, scoring=lambda model, X, y: model.max_rows)
-    assert (result.scores == 10_000).all()
+    result = kdg.compare({}, X, y, animal, scoring=lambda model, X, y: model.n_features_in_)
+    assert (result.scores == X.shape[1]).all()
     assert "cannot be pooled" in result.notes[0]
 
 

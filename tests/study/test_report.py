@@ -10,9 +10,9 @@ import pytest
 from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
+from helpers import comparison_of
 from kerneldg import MDA, GeneEncoder
 from kerneldg._estimators.preprocessing.table_encoder import read_columns
-from kerneldg._study.comparison import Comparison
 from kerneldg._study.report import domains as columns
 from kerneldg._study.report import domains as distances
 from kerneldg._study.report import domains as projection
@@ -55,7 +55,7 @@ def data(n=90, classes=("ill", "well"), domains=("Bern", "Oslo", "Rome")):
 def report(rows=None, scores=SCORES, scoring="accuracy", methods=METHODS, note="", **options):
     X, y, groups = rows or data()
     scores, times = np.array(scores), np.ones((len(methods), 3))
-    result = Comparison(methods, np.unique(groups), scores, times, scoring, METHODS[1:], (note,))
+    result = comparison_of(methods, groups, scores, times, scoring, METHODS[1:], (note,), y=y)
     names = {"title": "Trial", "label": "disease", "domain": "hospital"}
     return render(result, X, y, groups, **names | options)
 
@@ -80,6 +80,8 @@ def test_the_verdict_comes_first_and_needs_no_matplotlib(monkeypatch):
         "verdict",
         "forest",
         "scores",
+        "curves",
+        "classes",
         "distances",
         "counts",
         "projection",
@@ -240,7 +242,7 @@ def test_a_sparse_matrix_is_sampled_before_it_is_made_dense(monkeypatch):
 
 
 def test_a_large_study_gives_a_small_page(monkeypatch):
-    monkeypatch.setattr(projection, "_SAMPLE_ROWS", 300)
+    monkeypatch.setattr(projection, "_PROJECTED_ROWS", 300)
     monkeypatch.setattr(distances, "_SAMPLE_ROWS", 600)
     rows = data(20_000, range(100), range(200))
     html = report(rows, scores=np.random.default_rng(0).random((3, 200)))

@@ -11,13 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._base import Array
 from .._base.checks import DomainWarning, as_ids, encode, warn
 from .._engine.weights import read_weights
-from .._holdout.scoring import (
-    Judge,
-    check_scorer,
-    class_scorer,
-    reads_only_predictions,
-    value_scorer,
-)
+from .._holdout.scoring import HeldOutScorer, check_scorer, class_scorer, value_scorer
 from .inputs import read_ids
 
 
@@ -64,35 +58,31 @@ class DomainScorer:
             weights = weights[scored]
         X, y, domains = _safe_indexing(X, np.flatnonzero(scored)), y[scored], domains[scored]
         tests = [np.flatnonzero(domains == domain) for domain in np.unique(domains)]
-        return _score(self._judge(estimator, X, y, weights), estimator, tests)
+        scorer = self._scorer(estimator, X, y, weights).for_tests(tests)
+        if scorer.pools and len(np.unique(scorer.y)) == 1:
+            warn(
+                "This fold holds one value of y, so its score is undefined. Hold out several "
+                "domains at once, as StratifiedGroupKFold does, or use kerneldg.compare, which "
+                "pools folds.",
+                DomainWarning,
+            )
+            return np.nan
+        if scorer.note:
+            warn(scorer.note, DomainWarning)
+        asked = ((estimator, _safe_indexing(X, rows), rows) for rows in tests)
+        return float(scorer.scores(asked, strict=True).mean())
 
-    def _judge(self, estimator: Any, X: Any, y: Array, weights: Array | None) -> Judge:
+    def _scorer(self, estimator: Any, X: Any, y: Array, weights: Array | None) -> HeldOutScorer:
         y = np.array(y.tolist())  # numbers that pandas kept as objects
         if is_regressor(estimator):
-            return Judge(value_scorer(self.scoring, y, weights), X, y, np.empty(0), weights)
-        classes = np.union1d(np.array(list(getattr(estimator, "classes_", y))), y)
-        return Judge(class_scorer(self.scoring or "accuracy", classes), X, y, classes, weights)
+            scorer, classes = value_scorer(self.scoring, y, weights), np.empty(0)
+        else:
+            classes = np.union1d(np.array(list(getattr(estimator, "classes_", y))), y)
+            scorer = class_scorer(self.scoring or "accuracy", classes)
+        return HeldOutScorer(scorer, X, y, classes, weights)
 
     def __repr__(self) -> str:
         return f"domain_scorer({self.scoring!r})"
-
-
-def _score(judge: Judge, model: Any, tests: list[Any]) -> float:
-    pool, note = judge.ruling(tests)
-    batches = [(_safe_indexing(judge.X, rows), rows) for rows in tests]
-    if pool and len(np.unique(judge.y)) == 1:
-        warn(
-            "This fold holds one value of y, so its score is undefined. Hold out several domains "
-            "at once, as StratifiedGroupKFold does, or use kerneldg.compare, which pools folds.",
-            DomainWarning,
-        )
-        return np.nan
-    if note:
-        warn(note, DomainWarning)
-    if not pool and not reads_only_predictions(judge.scorer):
-        return float(np.mean([judge.score_model(model, *batch) for batch in batches]))
-    kept = [judge.keep(model, *batch).widened(judge.classes) for batch in batches]
-    return judge.together(kept) if pool else float(np.mean([judge.score(part) for part in kept]))
 
 
 def domain_scorer(scoring: Any = None) -> DomainScorer:

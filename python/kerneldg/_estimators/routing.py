@@ -1,7 +1,8 @@
 """Getting domain ids and row weights to every part of an estimator that takes them.
 
 Only metadata routing reaches everywhere (a search inside a search, a `ColumnTransformer`), so it
-is turned on for the call, whatever the caller's setting.
+is turned on for the call, whatever the caller's setting. scikit-learn does the routing. This file
+makes the requests, and puts a `_Relay` where its own ensembles and searches would fail a member.
 """
 
 import copy
@@ -10,15 +11,18 @@ from inspect import signature
 from typing import Any, Self
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
-from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, StackingClassifier
-from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    StackingClassifier,
+)
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.model_selection import check_cv
-from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
@@ -26,10 +30,11 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base.checks import as_ids, encode
 from .._engine.weights import weight_keywords
 from .._holdout.scoring import takes_weights
-from .search import Search, ignores_groups
+from .search import Search
 
 _IDS = ("groups", "sample_domain")
 _WEIGHTS = "sample_weight"
+_BOOSTERS = (AdaBoostClassifier, AdaBoostRegressor)  # which refuse routing
 
 
 def fit_with_ids(estimator: Any, X: Any, y: Any, ids: Any, weights: Any = None) -> Any:
@@ -51,7 +56,9 @@ def fit_transform_with_ids(transformer: Any, X: Any, y: Any, ids: Any, weights: 
 
 def unweighted_parts(estimator: Any) -> list[str]:
     """The class names of the innermost parts whose `fit` takes no weights."""
-    innermost = (part for part in _parts(estimator) if not list(_outermost(_params(part))))
+    innermost = (
+        part for part in inner_estimators(estimator) if not list(_outermost(_params(part)))
+    )
     return sorted({type(p).__name__ for p in innermost if not has_fit_parameter(p, _WEIGHTS)})
 
 
@@ -64,16 +71,51 @@ def _call(estimator: Any, method: str, X: Any, y: Any, ids: Any, weights: Any) -
         values[_WEIGHTS] = weights
     if isinstance(estimator, AdaBoostClassifier):  # it passes on no ids, but keeps all the rows
         member = estimator.estimator
-        if any(map(_ids_taken, _parts(member))) and has_fit_parameter(member, _WEIGHTS):
+        if any(map(_ids_taken, inner_estimators(member))) and has_fit_parameter(member, _WEIGHTS):
             estimator.estimator = _Relay(member, ids)
-    call = getattr(estimator, method)
-    if not _ids_taken(estimator):
+    else:
+        for part in inner_estimators(estimator):
+            _refuse_if_lost(part, weighted=weights is not None)
+    call, own = getattr(estimator, method), _ids_taken(estimator)[:1]
+    if not own:
         with config_context(enable_metadata_routing=True):
             if wanted := _routed(estimator, method, list(values)):
                 return call(X, y, **{name: values[name] for name in wanted})
+    if weights is not None and has_fit_parameter(estimator, _WEIGHTS):
+        own.append(_WEIGHTS)
     with config_context(enable_metadata_routing=False):
-        keywords = {key: values[name] for key, name in _unrouted(estimator) if name in values}
-        return call(X, y, **keywords)
+        return call(X, y, **{name: values[name] for name in own})
+
+
+def _refuse_if_lost(whole: Any, *, weighted: bool) -> None:
+    """Refuse an estimator that would keep the ids or weights from a part that takes them."""
+    inner = list(inner_estimators(whole))[1:]
+    if not inner or isinstance(whole, AdaBoostClassifier | _Relay) or _routes(whole):
+        return
+    # Another library's search keeps `groups` for its splitter.
+    if any(map(_ids_taken, inner)) and (_grid(whole) is not None or not _ids_taken(whole)):
+        lost = "domain ids"
+    elif (
+        weighted
+        and not has_fit_parameter(whole, _WEIGHTS)
+        and any(has_fit_parameter(part, _WEIGHTS) for part in inner)
+    ):
+        lost = "weights"
+    else:
+        return
+    raise ValueError(
+        f"{type(whole).__name__} cannot pass the {lost} on to the estimators in it, as it lacks "
+        "scikit-learn's metadata routing. Use a Pipeline, GridSearchCV, RandomizedSearchCV or "
+        "ProjectionCV, or an estimator whose fit takes groups and sample_weight and passes them on."
+    )
+
+
+def _routes(estimator: Any) -> bool:
+    """Whether it is a meta-estimator that takes part in metadata routing."""
+    try:
+        return isinstance(get_routing_for_object(estimator), MetadataRouter)
+    except NotImplementedError:  # its own refusal, or that of a member, which then gets a relay
+        return not isinstance(estimator, _BOOSTERS)
 
 
 def _ids_taken(estimator: Any) -> list[str]:
@@ -93,6 +135,13 @@ def _grid(estimator: Any) -> Any:
     return params.get("param_grid", params.get("param_distributions"))
 
 
+def searched_names(estimator: Any) -> set[str]:
+    """The parameters that a search's grid sets, without the names of their steps."""
+    grid = _params(estimator).get("param_grid", _grid(estimator))
+    grids = grid if isinstance(grid, list | tuple) else [grid]
+    return {name.rpartition("__")[2] for one in grids if isinstance(one, dict) for name in one}
+
+
 def _outermost(value: Any) -> Iterator[Any]:
     """The estimators in a parameter's value, such as a list of steps or a search's grid."""
     if isinstance(value, dict | list | tuple):
@@ -102,33 +151,33 @@ def _outermost(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _parts(estimator: Any) -> Iterator[Any]:
+def inner_estimators(estimator: Any) -> Iterator[Any]:
     """The estimator and all that it holds."""
     yield estimator
     for part in _outermost(_params(estimator)):
-        yield from _parts(part)
+        yield from inner_estimators(part)
 
 
 def _routed(estimator: Any, method: str, names: list[str]) -> set[str]:
     """Make the parts request `names`, and return those to pass: none, if routing is of no use."""
-    for part in reversed(list(_parts(estimator))):
+    for part in reversed(list(inner_estimators(estimator))):
         _relay_members(part)
     try:
-        for part in _parts(estimator):
+        for part in inner_estimators(estimator):
             _request(part, names)
         routing = get_routing_for_object(estimator)
-        if not isinstance(routing, MetadataRouter):
+    except NotImplementedError as error:
+        takers = any(map(_ids_taken, inner_estimators(estimator)))
+        unweighted = _WEIGHTS in names and not has_fit_parameter(estimator, _WEIGHTS)
+        if isinstance(estimator, _BOOSTERS) or not (takers or unweighted):
             return set()
-        wanted = set(routing.consumes(method, names))
-        if wanted and _WEIGHTS in names and has_fit_parameter(estimator, _WEIGHTS):
-            wanted.add(_WEIGHTS)
-        routing.route_params(caller=method, params=dict.fromkeys(wanted, True))
-    except NotImplementedError:
-        return set()
-    except UnsetMetadataPassedError:
-        if _WEIGHTS in names:  # which the other way could lose without a word
-            raise
-        return set()
+        raise ValueError(
+            f"The domain ids or weights cannot reach the parts of this {type(estimator).__name__}: "
+            f"{error} Use another estimator in its place."
+        ) from None
+    wanted = set(routing.consumes(method, names)) if isinstance(routing, MetadataRouter) else set()
+    if wanted and _WEIGHTS in names and has_fit_parameter(estimator, _WEIGHTS):
+        wanted.add(_WEIGHTS)
     return wanted
 
 
@@ -165,32 +214,6 @@ def _asking_for_weights(scoring: Any) -> Any:
     return scorer.set_score_request(**{_WEIGHTS: True} | made)
 
 
-def _unrouted(estimator: Any, *, searched: bool = False) -> Iterator[tuple[str, str]]:
-    """Without routing: each keyword of `fit` that leads to a taker, and the name it arrives as."""
-    if isinstance(estimator, Pipeline):
-        for step, part in estimator.steps:
-            yield from ((f"{step}__{key}", name) for key, name in _unrouted(part))
-    elif _grid(estimator) is not None:
-        if not ignores_groups(check_cv(estimator.cv)):
-            yield "groups", "groups"  # which a search keeps for its splitter
-        yield from _unrouted(estimator.estimator, searched=True)
-    else:
-        if takes := _ids_taken(estimator):
-            name = takes[-1 if searched else 0]
-            yield name, name
-        if has_fit_parameter(estimator, _WEIGHTS):
-            yield _WEIGHTS, _WEIGHTS
-
-
-def _blocks_routing(member: Any) -> bool:
-    """True for AdaBoost, which refuses it, and for Optuna's search, which knows nothing of it."""
-    try:
-        routing = get_routing_for_object(member)
-    except NotImplementedError:
-        return True
-    return _grid(member) is not None and not isinstance(routing, MetadataRouter)
-
-
 def _relay_members(whole: Any) -> None:
     """Put a `_Relay` in front of the members that scikit-learn's routing would fail."""
     params = _params(whole)
@@ -206,8 +229,8 @@ def _relay_members(whole: Any) -> None:
             return member
         if isinstance(whole, BaggingClassifier) and not has_fit_parameter(member, _WEIGHTS):
             return _Relay(member, weighted=False)  # or bags would be weights that a step ignores
-        classifies = is_classifier(member if _grid(member) is None else member.estimator)
-        needed = is_stack or (classifies and (swaps or _blocks_routing(member)))
+        unrouted = isinstance(member, _BOOSTERS) or not (_grid(member) is None or _routes(member))
+        needed = is_stack or unrouted or (swaps and is_classifier(member))
         return _Relay(member) if needed else member
 
     if is_stack and whole.final_estimator is None:
@@ -223,11 +246,14 @@ def _if_member_has(method: str) -> Any:
     return available_if(lambda relay: hasattr(getattr(relay, "fitted_", relay.member), method))
 
 
-class _Relay(ClassifierMixin, BaseEstimator):
+class _Relay(BaseEstimator):
     """Stands in for a member: it accepts ids and weights, and passes on what the member takes."""
 
     def __init__(self, member: Any, ids: Any = None, weighted: bool = True) -> None:
         self.member, self.ids, self.weighted = member, ids, weighted
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.member)
 
     def get_metadata_routing(self) -> Any:
         request = MetadataRequest(owner="relay")

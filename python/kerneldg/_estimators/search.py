@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from numbers import Integral, Real
 from typing import Any, Self
@@ -24,7 +24,7 @@ from .._engine.training import Cells, Training
 from .._engine.weights import weigh_classes, weight_keywords
 from .._holdout.fitting import fit_as_specified
 from .._holdout.folds import Fold, Splits, domain_splits, folds_of, row_splits
-from .._holdout.scoring import Judge
+from .._holdout.scoring import ScoreTable, defined
 from .._model.model import Model
 from .base import UsesDomainsAndWeights, all_or_nothing
 from .domain_scorer import per_domain
@@ -98,73 +98,36 @@ def make_folds(given: FitInput, cv: Any) -> list[Fold]:
     return folds
 
 
-# From a search's held-out scores, or its kept predictions, to the columns of `cv_results_`.
+# From a search's held-out scores to the columns of `cv_results_`.
 
 
 # The standard error only decides near-ties, and a grid may hold thousands of settings.
 _JACKKNIFE_BLOCKS = 10
 
 
-@dataclass(frozen=True, eq=False)
-class GridScores:
-    """Each array has a row for each setting."""
-
-    splits: list[Array]
-    mean: Array
-    worst: Array
-    samples: Array  # a column for each domain, or each pseudo-value; they measure the noise
-
-    @staticmethod
-    def averaged(by_fold: list[Array], n_settings: int) -> "GridScores":
-        """From each fold's scores, which are settings by tests."""
-        scores = _defined(every := np.hstack([np.empty((n_settings, 0)), *by_fold]))
-        if np.isnan(scores).all():
-            _warn_of_no_score()
-        elif missing := every.shape[1] - scores.shape[1]:
-            warn(
-                f"The score is undefined on {missing} of {every.shape[1]} held-out domains or "
-                "folds. They are left out.",
-                DomainWarning,
-            )
-        splits = [_defined(fold).mean(axis=1) for fold in by_fold]
-        return GridScores(splits, scores.mean(axis=1), scores.min(axis=1), scores)
-
-    @staticmethod
-    def pooled(by_fold: list[Array], judge: Judge) -> "GridScores":
-        """From each fold's `Predictions`, which are settings by tests."""
-        kept = np.hstack(by_fold)
-        scores, pseudo_values = judge.pool(kept.tolist(), _JACKKNIFE_BLOCKS)
-        if np.isnan(scores).all():
-            _warn_of_no_score()
-        held_out = [np.concatenate([part.rows for part in fold[0]]) for fold in by_fold]
-        splits = [
-            np.array([np.nan if lacking else judge.together(parts) for parts in fold])
-            for fold, lacking in zip(by_fold, judge.lacking(held_out), strict=True)
-        ]
-        lacking = judge.lacking([part.rows for part in kept[0]])
-        own = np.array([judge.apart(parts, lacking) for parts in kept])
-        worst = np.fmin(scores, np.fmin.reduce(own, axis=1))
-        return GridScores(splits, scores, worst, _defined(pseudo_values))
-
-    def columns(self, settings: list[dict[str, Any]]) -> dict[str, Any]:
-        results: dict[str, Any] = {"params": settings}
-        for name in sorted({name for setting in settings for name in setting}):
-            values = [setting.get(name) for setting in settings]
-            plain = len(set(map(type, values))) == 1 and isinstance(values[0], int | float)
-            results[f"param_{name}"] = np.fromiter(values, type(values[0]) if plain else object)
-        scores = {f"split{i}": split for i, split in enumerate(self.splits)}
-        scores |= {"mean": self.mean, "std": self.samples.std(axis=1), "worst": self.worst}
-        return results | {f"{name}_test_score": values for name, values in scores.items()}
+def _warn_of_missing_scores(table: ScoreTable) -> None:
+    count = table.own.shape[1]
+    if np.isnan(table.overall).all():
+        warn("No fold could be scored, so the setting nearest the default is taken.", DomainWarning)
+    elif table.pooled is None and (missing := count - defined(table.own).shape[1]):
+        warn(
+            f"The score is undefined on {missing} of {count} held-out domains or folds. They are "
+            "left out.",
+            DomainWarning,
+        )
 
 
-def _defined(scores: Array) -> Array:
-    """The columns in which every setting has a score, or else one column of NaN."""
-    defined = np.isfinite(scores).all(axis=0)
-    return scores[:, defined] if defined.any() else np.full((len(scores), 1), np.nan)
-
-
-def _warn_of_no_score() -> None:
-    warn("No fold could be scored, so the setting nearest the default is taken.", DomainWarning)
+def _columns(
+    settings: list[dict[str, Any]], table: ScoreTable, splits: list[Array]
+) -> dict[str, Any]:
+    results: dict[str, Any] = {"params": settings}
+    for name in sorted({name for setting in settings for name in setting}):
+        values = [setting.get(name) for setting in settings]
+        plain = len(set(map(type, values))) == 1 and isinstance(values[0], int | float)
+        results[f"param_{name}"] = np.fromiter(values, type(values[0]) if plain else object)
+    scores = {f"split{i}": split for i, split in enumerate(splits)}
+    scores |= {"mean": table.overall, "std": table.samples.std(axis=1), "worst": table.worst}
+    return results | {f"{name}_test_score": values for name, values in scores.items()}
 
 
 # The rule that picks a setting from noisy scores.
@@ -298,12 +261,11 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
                 n_jobs=self.n_jobs,
                 progress=self.progress,
             )
-        if scoring.judge is None:
-            scores = GridScores.averaged(by_fold, len(settings))
-        else:
-            scores = GridScores.pooled(by_fold, scoring.judge)
+        outcomes = np.hstack([np.empty((len(settings), 0)), *by_fold])
+        scores = scoring.held_out.table(outcomes, _JACKKNIFE_BLOCKS)
+        _warn_of_missing_scores(scores)
 
-        results = scores.columns(settings)
+        results = _columns(settings, scores, scoring.held_out.by_fold(by_fold))
         summary = results[f"{self.aggregate}_test_score"]
         results["rank_test_score"] = rankdata(-np.nan_to_num(summary).round(12), "min").astype(int)
         data = weigh_classes(given.training, spec.class_weight)
@@ -397,8 +359,53 @@ class ProjectionCV(Search):
         parameters. A plain transformer is scored by 1-nearest neighbour on its features.
     param_grid : dict or list of dicts
         Lists of values by parameter name, as for ``GridSearchCV``.
-    cv, scoring, aggregate, selection, refit, n_jobs, progress
-        As for `MDACV`, whose fitted attributes it shares too.
+    cv : int, splitter or iterable of (train, test) indices, optional
+        None holds out whole domains: one at a time, or in five folds if there are more. An integer
+        changes the five. A splitter gets the domain ids as its groups.
+    scoring : str or callable, optional
+        Any scikit-learn scorer; None is accuracy, or that R². Each held-out domain is scored on its
+        own. A fold that splits domains is scored as a whole. If a domain lacks a class that the
+        score needs, all held-out predictions are pooled and scored together, with a warning.
+    aggregate : {"mean", "worst"}
+        How the held-out scores are combined.
+    selection : {"cautious", "best"}
+        "cautious" takes the setting nearest to the estimator's own among those that trail the best
+        by less than the noise between domains. "best" does so only among exact ties.
+    refit : bool
+        Whether to fit the chosen setting on all rows.
+    n_jobs : int or None
+        The most threads in all. None uses every core.
+    progress : bool
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The chosen setting.
+    best_estimator_ : estimator
+        That setting, fitted on all rows.
+    best_index_ : int
+        Its place in `cv_results_`. Under the cautious rule its rank need not be 1.
+    best_score_ : float
+        Its held-out score. This took part in the choice, so it is optimistic: use `compare`.
+    cv_results_ : dict
+        Columns for ``pandas.DataFrame``: ``params``, ``param_*``, ``split*_test_score``, and the
+        ``mean``, ``std``, ``worst`` and ``rank`` of ``_test_score``.
+    n_splits_ : int
+        The number of folds.
+
+    References
+    ----------
+    S. Hu, K. Zhang, Z. Chen and L. Chan, "Domain Generalization via Multidomain Discriminant
+    Analysis", UAI 2019. Its Appendix E lists grids for several of these methods.
+
+    Examples
+    --------
+    >>> from kerneldg import SCA, ProjectionCV, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> search = ProjectionCV(SCA(), {"bandwidth_scale": [0.5, 1, 2]}).fit(X, y, groups=site)
+    >>> search.cv_results_["mean_test_score"].shape
+    (3,)
     """
 
     def __init__(
@@ -494,21 +501,41 @@ class MDACV(Search):
         less than the noise between domains. "best" does so only among exact ties.
     refit : bool
         Whether to fit the chosen setting on all rows.
-    kernel : str
-        As for `MDA`. "auto" is "rbf", and where the bandwidths are left to the default grid, the
+    kernel : {"auto", "rbf", "laplacian", "linear", "polynomial", "precomputed"}
+        See `gram`. "auto" is "rbf", and where the bandwidths are left to the default grid, the
         Laplacian kernel too.
-    bandwidth, degree, coef0, head, formulation, eps, target_centering, n_landmarks, random_state
-        As for `MDA`.
+    bandwidth : float or "median"
+        The kernel's width, which each of `bandwidth_scales` multiplies.
+    degree : int
+        Of the polynomial kernel.
+    coef0 : float
+        Of the polynomial kernel.
+    head : {"gaussian", "1nn"}
+        The classifier on the features: class means with one pooled covariance, or the paper's
+        nearest neighbour.
+    formulation : {"centered", "paper"}
+        "paper" is Algorithm 1 to the letter, and many times slower.
+    eps : float
+        Added to the denominator's diagonal by the "paper" formulation.
+    target_centering : {"source", "batch"}
+        "source" treats each new row on its own. "batch" centres the rows of each call on their own
+        mean: pass one whole domain at a time.
+    n_landmarks : "auto", int, array-like of shape (L, d) or None
+        How many averages of rows the fits use, or the landmarks themselves. None fits exactly.
+    random_state : int, RandomState or None
+        Seeds the landmarks.
     n_jobs : int or None
         The most threads in all. None uses every core.
     progress : bool
         Whether to show a progress bar.
     class_weight : dict, "balanced" or None
-        As for `MDA`. With ``scoring=None`` it weighs the held-out rows too.
+        Multiplies the weights of each class's rows; "balanced" gives every class the same total.
+        With ``scoring=None`` it weighs the held-out rows too.
     calibration : None or "domains"
-        As for `MDA`. It applies to the chosen setting; the search scores those without it.
+        "domains" fits the chosen setting's probabilities to held-out domains, and turns on
+        `predict_set`, `novelty` and `ShiftWarning`. The search scores the settings without it.
     solver : {"auto", "direct", "iterative"}
-        As for `MDA`.
+        How an exact fit solves its linear system. "iterative" needs far less memory.
 
     Attributes
     ----------
@@ -525,6 +552,19 @@ class MDACV(Search):
         ``mean``, ``std``, ``worst`` and ``rank`` of ``_test_score``.
     n_splits_ : int
         The number of folds.
+
+    References
+    ----------
+    S. Hu, K. Zhang, Z. Chen and L. Chan, "Domain Generalization via Multidomain Discriminant
+    Analysis", UAI 2019.
+
+    Examples
+    --------
+    >>> from kerneldg import MDACV, datasets
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> search = MDACV(bandwidth_scales=[1, 2]).fit(X, y, groups=site)
+    >>> sorted(search.best_params_)
+    ['alpha', 'bandwidth_scale', 'beta', 'gamma', 'n_components']
     """
 
     def __init__(

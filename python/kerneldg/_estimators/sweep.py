@@ -20,12 +20,13 @@ from .._base.threads import blas_threads, run_tasks, threads_per_task
 from .._engine.fit import Solver, Specification, finish, make_head
 from .._engine.problem import Solution, count_components
 from .._engine.training import Training
-from .._engine.weights import ClassWeight, weigh_classes, weight_keywords, weights_of
+from .._engine.weights import ClassWeight, weigh_classes
 from .._holdout.fitting import require_room, solver_for
 from .._holdout.folds import Fold
 from .._holdout.scoring import (
     UNSEEN,
-    Judge,
+    HeldOutScorer,
+    Outcome,
     check_scorer,
     class_scorer,
     reads_only_predictions,
@@ -73,13 +74,11 @@ class _HeadAsRegressor(RegressorMixin, BaseEstimator):
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """A scikit-learn scorer, or plain accuracy if that is None."""
+    """How a search scores heads and estimators on its folds."""
 
-    scorer: Any
-    classes: Array  # empty for a continuous target
-    answers: Array  # of all the rows: class codes, or values
-    weights: Array | None
-    judge: Judge | None = None  # if predictions are to be kept and pooled, in place of scores
+    held_out: HeldOutScorer
+    labels: Array  # the class codes of all the rows
+    is_accuracy: bool  # which is counted here, in chunks, as that is much quicker
 
     @staticmethod
     def of(
@@ -90,59 +89,44 @@ class Scoring:
         check_scorer(scoring)
         if scoring is None:  # the default score is the one that the fit aims at
             training = weigh_classes(training, class_weight)
-        rows = training.answers, training.weights
-        if training.values is not None:
-            scorer = value_scorer(scoring, *rows)
-        elif scoring in (None, "accuracy"):
-            return Scoring(None, classes, *rows)
+        is_accuracy = training.values is None and scoring in (None, "accuracy")
+        if training.values is None:
+            scorer = class_scorer(scoring or "accuracy", classes)
         else:
-            scorer = class_scorer(scoring, classes)
+            scorer = value_scorer(scoring, training.values, training.weights)
         if training.weights is not None and not takes_weights(scorer):
             raise ValueError("scoring must take sample_weight, to weigh the held-out rows.")
-        judge = Judge(scorer, training.X, training.y, classes, training.weights)
-        pool, note = judge.ruling([t for fold in folds for t in fold.tests], "domains or folds")
-        if note:
-            warn(note, DomainWarning)
-        return Scoring(scorer, classes, *rows, judge if pool else None)
-
-    @property
-    def dtype(self) -> type:
-        """What a setting yields on a test: a score, or `Predictions`."""
-        return float if self.judge is None else object
-
-    @property
-    def is_mean_over_rows(self) -> bool:
-        return self.scorer is None
+        held_out = HeldOutScorer(scorer, training.X, training.y, classes, training.weights)
+        if not is_accuracy:
+            held_out = held_out.for_tests([t for f in folds for t in f.tests], "domains or folds")
+        if held_out.note:
+            warn(held_out.note, DomainWarning)
+        return Scoring(held_out, training.labels, is_accuracy)
 
     @property
     def needs_estimator(self) -> bool:
         """Whether the scorer is a user's function, which may look at more than predictions."""
-        return self.scorer is not None and not reads_only_predictions(self.scorer)
+        return not reads_only_predictions(self.held_out.scorer)
 
     def mass(self, rows: Array) -> float:
-        return len(rows) if self.weights is None else float(self.weights[rows].sum())
+        weights = self.held_out.weights
+        return len(rows) if weights is None else float(weights[rows].sum())
 
-    def of_head(self, head: Head, seen: Array, Z: Array, rows: Array) -> float:
-        """Score a head that was fitted on the classes with the codes `seen`."""
-        if self.scorer is None:
-            return self.mass(rows[seen[head.predict(Z, 1)] == self.answers[rows]]) / self.mass(rows)
-        return self.of_estimator(self.as_model(head, seen), Z, rows)
+    def of_head(self, head: Head, seen: Array, Z: Array, rows: Array) -> Outcome:
+        """For a head that was fitted on the classes with the codes `seen`."""
+        if self.is_accuracy:
+            return self.mass(rows[seen[head.predict(Z, 1)] == self.labels[rows]]) / self.mass(rows)
+        classes = self.held_out.classes
+        model = _HeadAsClassifier(head, seen, classes) if len(classes) else _HeadAsRegressor(head)
+        return self.of_estimator(model, Z, rows)
 
-    def as_model(self, head: Head, seen: Array) -> Any:
-        if not len(self.classes):
-            return _HeadAsRegressor(head)
-        return _HeadAsClassifier(head, seen, self.classes)
-
-    def of_estimator(self, estimator: Any, X: Any, rows: Array) -> float:
+    def of_estimator(self, estimator: Any, X: Any, rows: Array) -> Outcome:
         """NaN where the score is undefined because the rows lack a class."""
-        labels = self.answers[rows]
-        weights = weight_keywords(weights_of(self.weights, rows))
-        if not len(self.classes):
-            return float(self.scorer(estimator, X, labels, **weights))
         try:
-            return float(self.scorer(estimator, X, self.classes[labels], **weights))
+            return self.held_out.outcome(estimator, X, rows)
         except ValueError:
-            if len(np.unique(labels)) == len(self.classes):
+            lacks_class = len(np.unique(self.labels[rows])) < len(self.held_out.classes)
+            if self.held_out.pools or not lacks_class:
                 raise
             return np.nan
 
@@ -192,8 +176,8 @@ class Sweep:
         return self.settings[0].spec
 
     def scores(self, advance: Callable[[int], object]) -> Array:
-        """Settings by the fold's tests: scores or, if they are to be pooled, `Predictions`."""
-        scores: Array = np.empty((len(self.settings), len(self.fold.tests)), self.scoring.dtype)
+        """The outcomes, which are settings by the fold's tests."""
+        scores: Array = np.empty((len(self.settings), len(self.fold.tests)), object)
         score = self._score_estimators if self.scoring.needs_estimator else self._score_heads
         for batch in self._batches():
             with blas_threads(1):
@@ -223,7 +207,7 @@ class Sweep:
 
     @property
     def _in_chunks(self) -> bool:
-        return self.scoring.is_mean_over_rows and not self._shared.center_batch
+        return self.scoring.is_accuracy and not self._shared.center_batch
 
     def _batches(self) -> Iterator[list[_Solved]]:
         rows = max(map(len, self.fold.tests))
@@ -277,7 +261,7 @@ class Sweep:
             make_head(self.settings[m.settings[0]].spec, self.solver, m.solution, self.training)
             for m in batch
         ]
-        scores: Array = np.zeros((len(batch), len(self.fold.tests)), self.scoring.dtype)
+        scores: Array = np.zeros((len(batch), len(self.fold.tests)), object)
         for t, test in enumerate(self.fold.tests):
             for rows in np.array_split(test, 1 + self._in_chunks * (len(test) // _CHUNK_ROWS)):
                 Z = joint(self._held_out(rows), self._shared.threads)
@@ -285,27 +269,19 @@ class Sweep:
                 if self._shared.center_batch:
                     Z -= Z.mean(axis=0)
                 for i, (head, (columns, mix)) in enumerate(zip(heads, recipes, strict=True)):
-                    features = Z[:, columns] @ mix
-                    if judge := self.scoring.judge:
-                        model = self.scoring.as_model(head, self._seen)
-                        scores[i, t] = judge.keep(model, features, rows)
-                    else:
-                        score = self.scoring.of_head(head, self._seen, features, rows)
-                        scores[i, t] += score * share
+                    outcome: Any = self.scoring.of_head(head, self._seen, Z[:, columns] @ mix, rows)
+                    scores[i, t] = scores[i, t] + outcome * share if self._in_chunks else outcome
         return scores
 
     def _score_estimators(self, batch: list[_Solved]) -> Array:
         tests = [(self._held_out(rows), rows) for rows in self.fold.tests]
-        scores: Array = np.empty((len(batch), len(tests)), self.scoring.dtype)
+        scores: Array = np.empty((len(batch), len(tests)), object)
         for i, model in enumerate(batch):
             setting, names = self.settings[model.settings[0]], self.training.names
             fit = finish(setting.spec, self.solver, model.solution, names, self.training)
             estimator = adopt(copy.copy(setting.estimator), fit)
             for t, (X, rows) in enumerate(tests):
-                if judge := self.scoring.judge:
-                    scores[i, t] = judge.keep(estimator, X, rows)
-                else:
-                    scores[i, t] = self.scoring.of_estimator(estimator, X, rows)
+                scores[i, t] = self.scoring.of_estimator(estimator, X, rows)
         return scores
 
 
@@ -345,9 +321,7 @@ def score_grid(
     # A plain transformer is scored by the nearest neighbour.
     specs = [replace(spec, threads=each, head=spec.head or "1nn") for spec in specs]
 
-    scores: list[Array] = [
-        np.empty((len(settings), len(fold.tests)), scoring.dtype) for fold in folds
-    ]
+    scores: list[Array] = [np.empty((len(settings), len(fold.tests)), object) for fold in folds]
     stopped, refused = threading.Event(), dict[int, str]()
     with progress_bar(len(settings) * len(folds), "search", progress) as advance:
 

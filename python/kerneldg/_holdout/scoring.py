@@ -1,11 +1,15 @@
-"""Scores of held-out domains: one by one or, where that misleads, with predictions pooled."""
+"""Scores of held-out domains: one by one or, where that misleads, with predictions pooled.
+
+`HeldOutScorer.for_tests` makes that choice. `compare`, the searches, `domain_scorer` and the
+baselines' tuning then take an `outcome` of each test, and hand them back for `scores` or a `table`.
+"""
 
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import metrics
@@ -18,10 +22,13 @@ from .._base import Array
 from .._base.rows import same_rows
 from .._engine.weights import weight_keywords, weights_of
 
-# The scorers that single out one of two classes.
+# From a `scoring` parameter to a scikit-learn scorer.
 
 
-# Each one's metric, and what that is given.
+RMSE = "neg_root_mean_squared_error"
+
+
+# The scorers that single out one of two classes: each one's metric, and what that is given.
 ONE_SIDED = {
     "f1": (metrics.f1_score, "predict"),
     "jaccard": (metrics.jaccard_score, "predict"),
@@ -34,6 +41,67 @@ ONE_SIDED = {
 def scorer_about(name: str, positive: Any) -> Any:
     metric, response = ONE_SIDED[name]
     return metrics.make_scorer(metric, response_method=response, pos_label=positive)
+
+
+def check_scorer(scoring: Any) -> None:
+    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+        raise ValueError(f"scoring must be one scorer or its name; got {scoring!r}.")
+    from_sklearn = getattr(scoring, "__module__", "").startswith("sklearn.metrics")
+    if from_sklearn and hasattr(scoring, "__name__"):
+        raise ValueError("scoring is a metric. Wrap it in sklearn.metrics.make_scorer.")
+    get_scorer(scoring)  # refuses an unknown name
+
+
+def metric_of(scorer: Any) -> Any:
+    """The function inside one of scikit-learn's scorers, or else the scorer itself."""
+    return getattr(scorer, "_score_func", scorer)
+
+
+def metric_module(scorer: Any) -> str:
+    """Where the function inside one of scikit-learn's scorers is defined; else ""."""
+    return getattr(getattr(scorer, "_score_func", None), "__module__", None) or ""
+
+
+def takes_weights(scorer: Any) -> bool:
+    """Whether the scorer's function can be given `sample_weight`."""
+    parameters = signature(metric_of(scorer)).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def class_scorer(scoring: Any, classes: Array) -> Any:
+    """A scorer from its name. Losses are told the classes, as a held-out domain may lack one."""
+    options = {"greater_is_better": False, "response_method": "predict_proba"}
+    if scoring == "neg_log_loss":
+        return make_scorer(log_loss, labels=classes, **options)
+    if scoring == "neg_brier_score" and len(classes) == 2:  # either class gives the same loss
+        return make_scorer(brier_score_loss, pos_label=classes.tolist()[1], **options)
+    return get_scorer(scoring)
+
+
+def _shared_r2(y_true: Array, y_pred: Array, variance: float, sample_weight: Any = None) -> float:
+    return 1 - float(mean_squared_error(y_true, y_pred, sample_weight=sample_weight)) / variance
+
+
+def value_scorer(scoring: Any, y: Array, weights: Array | None = None) -> Any:
+    """A scorer for a continuous target. None is R² against the variance of all of `y`.
+
+    Against its own variance, a domain with little spread would outweigh all the others.
+    """
+    if scoring is None:
+        variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        return make_scorer(_shared_r2, variance=float(variance) or np.nan)
+    return get_scorer(scoring)
+
+
+def reads_only_predictions(scorer: Any) -> bool:
+    """True for scikit-learn's scorers. A user's function may look at the model or the rows."""
+    return isinstance(scorer, type(get_scorer("accuracy")))
+
+
+def methods_read(scorer: Any) -> Sequence[str]:
+    """The model's methods that a scorer may call."""
+    methods = getattr(scorer, "_response_method", METHODS)
+    return [methods] if isinstance(methods, str) else methods
 
 
 # What a model answered on held-out rows, kept so that it can be scored afterwards.
@@ -152,17 +220,6 @@ class _KeptClassifier(ClassifierMixin, _Kept):
 # user's own function too, and never depends on the models that are compared.
 
 
-def reads_only_predictions(scorer: Any) -> bool:
-    """True for scikit-learn's scorers. A user's function may look at the model or the rows."""
-    return isinstance(scorer, type(get_scorer("accuracy")))
-
-
-def methods_read(scorer: Any) -> Sequence[str]:
-    """The model's methods that a scorer may call."""
-    methods = getattr(scorer, "_response_method", METHODS)
-    return [methods] if isinstance(methods, str) else methods
-
-
 def score_or_reason(score: Callable[..., Any], *arguments: Any) -> tuple[float, str | None]:
     """A score, or NaN and the reason: one domain too small or of one class must not end a run."""
     try:
@@ -172,58 +229,60 @@ def score_or_reason(score: Callable[..., Any], *arguments: Any) -> tuple[float, 
     return (value, None) if math.isfinite(value) else (math.nan, "The score is undefined there.")
 
 
-class Ruling(NamedTuple):
-    """Whether to pool, and what the user should be told."""
+def defined(scores: Array) -> Array:
+    """The columns in which every row has a score, or else one column of NaN."""
+    finite = np.isfinite(scores).all(axis=0)
+    return scores[:, finite] if finite.any() else np.full((len(scores), 1), np.nan)
 
-    pool: bool = False
-    note: str | None = None
+
+# What a model yields on one test: its score, or predictions that are to be pooled.
+Outcome = float | Predictions
 
 
-class Pooled(NamedTuple):
-    """For each model, the score of all its held-out predictions together.
+class ScoreTable(NamedTuple):
+    """The scores of several models on the same tests.
 
-    `pseudo_values` is models by blocks of domains. They are the jackknife's, so their spread gives
-    the score's standard error as that of the domains' own scores would give their mean's.
+    The pseudo-values are the jackknife's, so their spread gives a pooled score's standard error as
+    that of the tests' own scores would give their mean's.
     """
 
-    scores: Array
-    pseudo_values: Array
+    own: Array  # (models, tests), NaN where a test has no score of its own
+    pooled: Array | None = None  # (models,), of all predictions together
+    pseudo_values: Array | None = None  # (models, blocks of tests)
+
+    @property
+    def overall(self) -> Array:
+        return defined(self.own).mean(axis=1) if self.pooled is None else self.pooled
+
+    @property
+    def worst(self) -> Array:
+        if self.pooled is None:
+            return np.asarray(defined(self.own).min(axis=1))
+        return np.asarray(np.fmin(self.pooled, np.fmin.reduce(self.own, axis=1)))
+
+    @property
+    def samples(self) -> Array:
+        """Columns whose spread measures the noise of `overall`."""
+        return defined(self.own if self.pseudo_values is None else self.pseudo_values)
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """Scores kept predictions for rows of `X` and `y`."""
+class HeldOutScorer:
+    """A scorer, and the rows of which some are held out. A test is a set of such rows."""
 
     scorer: Any
     X: Any
     y: Array
     classes: Array  # empty for a continuous target
     weights: Array | None = None  # one for each of `y`
+    pools: bool = False  # whether the tests' predictions are scored together
+    note: str | None = None  # what the user should be told of that
 
-    def keep(self, model: Any, batch: Any, rows: Array) -> Predictions:
-        """Predict `batch`, which is `rows` in the form that the model takes."""
-        answers = ask(model, methods_read(self.scorer), batch)
-        classes = np.asarray(getattr(model, "classes_", self.classes))
-        weights = weights_of(self.weights, rows)
-        return Predictions(rows, self.y[rows], classes, answers, weights)
-
-    def score(self, kept: Predictions) -> float:
-        X = kept.rows if reads_only_predictions(self.scorer) else _safe_indexing(self.X, kept.rows)
-        return self._call(kept.as_model(X), X, kept.y, kept.weights)
-
-    def score_model(self, model: Any, batch: Any, rows: Array) -> float:
-        """Let the scorer ask the model itself about `batch`, keeping nothing."""
-        weights = weights_of(self.weights, rows)
-        return self._call(model, copy_of(batch), self.y[rows], weights)
-
-    def _call(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
-        return float(self.scorer(model, X, y, **weight_keywords(weights)))
-
-    def ruling(self, tests: Sequence[Array], noun: str = "domains") -> Ruling:
-        """Whether the predictions for these sets of rows must be pooled."""
-        lacking = self.lacking(tests)
+    def for_tests(self, tests: Sequence[Array], noun: str = "domains") -> Self:
+        """The same, having decided whether the predictions for these tests must be pooled."""
+        lacking = self._lacking(tests)
         if not lacking.any():
-            return Ruling()
+            return self
         fault = "lack a class" if len(self.classes) else "hold one value of y"
         cause = f"{lacking.sum()} of {len(tests)} held-out {noun} {fault}"
         try:
@@ -232,20 +291,80 @@ class Judge:
         except Exception:
             if reads_only_predictions(self.scorer):
                 raise
-            return Ruling(
+            return replace(
+                self,
                 note=f"{cause}. The scoring function needs more than predictions, so they cannot "
-                "be pooled, and each is scored alone. Check that the score has a meaning there."
+                "be pooled, and each is scored alone. Check that the score has a meaning there.",
             )
         if sound:
-            return Ruling()
+            return self
         counting = "equally" if self.weights is None else "by its weight"
-        return Ruling(
-            True,
-            f"{cause}, so the score is undefined or misleading there. The held-out predictions "
-            f"are pooled and scored together, with each row counting {counting}.",
+        return replace(
+            self,
+            pools=True,
+            note=f"{cause}, so the score is undefined or misleading there. The held-out "
+            f"predictions are pooled and scored together, with each row counting {counting}.",
         )
 
-    def lacking(self, tests: Sequence[Array]) -> Array:
+    def reads(self, model: Any) -> list[str]:
+        """The methods whose answers are kept. None are, if the scorer asks the model itself."""
+        own = [method for method in methods_read(self.scorer) if hasattr(model, method)]
+        if reads_only_predictions(self.scorer):
+            return own[:1]
+        return own if self.pools else []
+
+    def outcome(
+        self, model: Any, batch: Any, rows: Array, kept: Predictions | None = None
+    ) -> Outcome:
+        """Of one test. `batch` is its `rows` as the model takes them, and `kept` any answers."""
+        if not self.pools and not reads_only_predictions(self.scorer):
+            return self._call(model, copy_of(batch), self.y[rows], weights_of(self.weights, rows))
+        kept = kept or self.keep(model, batch, rows).widened(self.classes)
+        return kept if self.pools else self.score(kept)
+
+    def scores(self, asked: Iterable[tuple[Any, Any, Array]], *, strict: bool = False) -> Array:
+        """From each test's model, batch and rows: their scores, or the one of them all.
+
+        A test that the scorer refuses gets NaN, unless `strict`.
+        """
+        if self.pools:
+            return np.array([self._together([self.keep(*one) for one in asked])])
+        if strict:
+            return np.array([self.outcome(*one) for one in asked])
+        return np.array([score_or_reason(self.outcome, *one)[0] for one in asked])
+
+    def table(self, outcomes: Array, most_blocks: int) -> ScoreTable:
+        """From outcomes, which are models by tests. The jackknife has at most so many blocks."""
+        if not self.pools:
+            return ScoreTable(outcomes.astype(float))
+        alone = self.by_fold(np.hsplit(outcomes, outcomes.shape[1]))
+        return ScoreTable(np.column_stack(alone), *self._jackknife(outcomes.tolist(), most_blocks))
+
+    def by_fold(self, folds: Sequence[Array]) -> list[Array]:
+        """Each model's score on each fold, from the folds' outcomes, which are models by tests."""
+        if not self.pools:
+            return [defined(fold.astype(float)).mean(axis=1) for fold in folds]
+        held_out = [np.concatenate([part.rows for part in fold[0]]) for fold in folds]
+        return [
+            np.array([math.nan if lacking else self._together(parts) for parts in fold])
+            for fold, lacking in zip(folds, self._lacking(held_out), strict=True)
+        ]
+
+    def keep(self, model: Any, batch: Any, rows: Array) -> Predictions:
+        """Predict `batch`, which is `rows` in the form that the model takes."""
+        answers = ask(model, self.reads(model), batch)
+        classes = np.asarray(getattr(model, "classes_", self.classes))
+        weights = weights_of(self.weights, rows)
+        return Predictions(rows, self.y[rows], classes, answers, weights)
+
+    def score(self, kept: Predictions) -> float:
+        X = kept.rows if reads_only_predictions(self.scorer) else _safe_indexing(self.X, kept.rows)
+        return self._call(kept.as_model(X), X, kept.y, kept.weights)
+
+    def _call(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
+        return float(self.scorer(model, X, y, **weight_keywords(weights)))
+
+    def _lacking(self, tests: Sequence[Array]) -> Array:
         """A mask of the tests that hold one value of y, or lack a class that another holds."""
         if self.weights is not None:
             tests = [test[self.weights[test] > 0] for test in tests]
@@ -262,24 +381,24 @@ class Judge:
                 for miss in np.outer([1, 2], [0.1, 0.2, 0.4])
             )
             return near > far
-        trial = _made_up(self.classes, len(self.y))
-        whole = self.score(trial)
+        made_up = _made_up(self.classes, len(self.y))
+        whole = self.score(made_up)
 
         def on(labels: Array) -> float:
-            return score_or_reason(self.score, trial.take(np.isin(trial.y, labels)))[0]
+            return score_or_reason(self.score, made_up.take(np.isin(made_up.y, labels)))[0]
 
         by_class = np.array([on(label) for label in self.classes[:, np.newaxis]])
-        mean = np.average(by_class, weights=np.unique(trial.y, return_counts=True)[1])
+        mean = np.average(by_class, weights=np.unique(made_up.y, return_counts=True)[1])
         if math.isclose(whole, mean):
             return True  # a mean over rows
         # Recall adds up over the classes too, but only a sum over rows grows with the rows.
-        twice = self.score(joined([trial, trial], self.classes))
+        twice = self.score(joined([made_up, made_up], self.classes))
         if math.isclose(whole, by_class.sum()) and math.isclose(twice, 2 * whole):
             return True
         # Recall does not read the rows of the negative class, so it does not miss them.
         return all(math.isclose(whole, on(self.y[test])) for test in tests)
 
-    def together(self, parts: Sequence[Predictions]) -> float:
+    def _together(self, parts: Sequence[Predictions]) -> float:
         """The score of several sets of predictions as one; NaN if it does not exist."""
         return self._or_nan(joined(parts, self.classes))
 
@@ -289,13 +408,8 @@ class Judge:
         with warnings.catch_warnings(action="ignore"):  # about classes that are never predicted
             return score_or_reason(self.score, kept)[0]
 
-    def apart(self, parts: Sequence[Predictions], lacking: Array) -> list[float]:
-        """Each part's own score, with NaN for those that are `lacking`."""
-        pairs = zip(parts, lacking, strict=True)
-        return [math.nan if bad else self.together([part]) for part, bad in pairs]
-
-    def pool(self, kept: Sequence[Sequence[Predictions]], most_blocks: int) -> Pooled:
-        """Score each model's predictions, which are models by tests, with a jackknife over tests.
+    def _jackknife(self, kept: list[list[Predictions]], most_blocks: int) -> tuple[Array, Array]:
+        """Each model's pooled score, and its pseudo-values.
 
         Each replicate costs a score of nearly all rows, so many tests are dealt into blocks.
         """
@@ -311,7 +425,7 @@ class Judge:
             scores[i] = self._or_nan(whole)
             without[i] = [self._or_nan(whole.take(block != b)) for b in range(m)]
         pseudo_values = m * scores[:, np.newaxis] - (m - 1) * without
-        return Pooled(scores, pseudo_values[:, np.isfinite(pseudo_values).all(axis=0)])
+        return scores, pseudo_values[:, np.isfinite(pseudo_values).all(axis=0)]
 
 
 def _made_up(classes: Array, n_rows: int) -> Predictions:
@@ -330,59 +444,3 @@ def _made_up(classes: Array, n_rows: int) -> Predictions:
         "decision_function": logs[:, 1] - logs[:, 0] if c == 2 else logs,
     }
     return Predictions(np.arange(len(labels)) % n_rows, classes[labels], classes, answers)
-
-
-# From a `scoring` parameter to a scikit-learn scorer.
-
-
-RMSE = "neg_root_mean_squared_error"
-
-
-def check_scorer(scoring: Any) -> None:
-    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-        raise ValueError(f"scoring must be one scorer or its name; got {scoring!r}.")
-    from_sklearn = getattr(scoring, "__module__", "").startswith("sklearn.metrics")
-    if from_sklearn and hasattr(scoring, "__name__"):
-        raise ValueError("scoring is a metric. Wrap it in sklearn.metrics.make_scorer.")
-    get_scorer(scoring)  # refuses an unknown name
-
-
-def metric_of(scorer: Any) -> Any:
-    """The function inside one of scikit-learn's scorers, or else the scorer itself."""
-    return getattr(scorer, "_score_func", scorer)
-
-
-def metric_module(scorer: Any) -> str:
-    """Where the function inside one of scikit-learn's scorers is defined; else ""."""
-    return getattr(getattr(scorer, "_score_func", None), "__module__", None) or ""
-
-
-def takes_weights(scorer: Any) -> bool:
-    """Whether the scorer's function can be given `sample_weight`."""
-    parameters = signature(metric_of(scorer)).parameters.values()
-    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
-
-
-def class_scorer(scoring: Any, classes: Array) -> Any:
-    """A scorer from its name. Losses are told the classes, as a held-out domain may lack one."""
-    options = {"greater_is_better": False, "response_method": "predict_proba"}
-    if scoring == "neg_log_loss":
-        return make_scorer(log_loss, labels=classes, **options)
-    if scoring == "neg_brier_score" and len(classes) == 2:  # either class gives the same loss
-        return make_scorer(brier_score_loss, pos_label=classes.tolist()[1], **options)
-    return get_scorer(scoring)
-
-
-def _shared_r2(y_true: Array, y_pred: Array, variance: float, sample_weight: Any = None) -> float:
-    return 1 - float(mean_squared_error(y_true, y_pred, sample_weight=sample_weight)) / variance
-
-
-def value_scorer(scoring: Any, y: Array, weights: Array | None = None) -> Any:
-    """A scorer for a continuous target. None is R² against the variance of all of `y`.
-
-    Against its own variance, a domain with little spread would outweigh all the others.
-    """
-    if scoring is None:
-        variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        return make_scorer(_shared_r2, variance=float(variance) or np.nan)
-    return get_scorer(scoring)

@@ -1,8 +1,10 @@
 """Leave-one-domain-out comparison of any estimators with pooled baselines."""
 
+import math
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._base import Array
 from .._base.checks import ShiftWarning, as_ids, as_rows, check_choice, check_number, encode
 from .._base.native import threads_from
-from .._base.rows import is_sparse
+from .._base.rows import is_sparse, members_of
 from .._base.system import progress_bar
 from .._engine.weights import (
     ALL_ZERO,
@@ -31,19 +33,47 @@ from .._estimators.baselines import (
     SVM,
     PooledBoosting,
     PooledBoostingRegressor,
-    PooledLogistic,
     PooledNearest,
-    PooledRidge,
-    PooledSVM,
-    may_need_probabilities,
+    ScoredLogistic,
+    ScoredRidge,
+    ScoredSVM,
+    UncalibratedSVM,
 )
+from .._estimators.domain_scorer import per_domain
 from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
-from .._estimators.routing import fit_transform_with_ids, fit_with_ids, unweighted_parts
-from .._holdout.scoring import RMSE, copy_of
+from .._estimators.projection.base import KernelProjection, specification_of
+from .._estimators.projection.mda import MDA
+from .._estimators.routing import (
+    fit_transform_with_ids,
+    fit_with_ids,
+    inner_estimators,
+    searched_names,
+    unweighted_parts,
+)
+from .._estimators.search import MDACV
+from .._holdout.fitting import require_room
+from .._holdout.folds import deal
+from .._holdout.scoring import (
+    RMSE,
+    HeldOutScorer,
+    Outcome,
+    Predictions,
+    ScoreTable,
+    ask,
+    check_scorer,
+    class_scorer,
+    copy_of,
+    joined,
+    methods_read,
+    metric_module,
+    metric_of,
+    score_or_reason,
+    takes_weights,
+    value_scorer,
+)
 from .comparison import Comparison, KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
 from .new_site import replayable
-from .scoring import Answer, DomainScoring, answer, named_scores
 
 # The arguments of `compare`, validated, and the folds that they give.
 
@@ -148,16 +178,17 @@ class Design:
         if max_folds is None or max_folds >= len(self.names):
             return list(np.arange(len(self.names))[:, None])
         order = np.random.default_rng(seed).permutation(len(self.names))
-        return [np.sort(order[i::max_folds]) for i in range(max_folds)]
+        # Domains count equally in a mean, so each fold gets as many, whatever their rows.
+        return members_of(deal(np.ones(len(order), int), order, max_folds))
 
     def training_rows(self, held_out: Array) -> Array:
         return np.flatnonzero(~np.isin(self.domains, held_out))
 
-    def fold_notes(self, deal: list[Array]) -> list[str]:
+    def fold_notes(self, dealt: list[Array]) -> list[str]:
         """Refuse folds that cannot be trained, and say what limits the others."""
         names, notes, unseen = self.names, [], []
         labels = np.unique(self.y, return_inverse=True)[1]
-        for held_out in deal if len(self.classes) else ():
+        for held_out in dealt if len(self.classes) else ():
             known = np.unique(labels[self.training_rows(held_out)])
             if len(known) < 2:
                 raise ValueError(
@@ -165,12 +196,12 @@ class Design:
                     "fold's source domains need two."
                 )
             unseen += names[np.unique(self.domains[~np.isin(labels, known)])].tolist()
-        if len(deal) < len(names):
+        if len(dealt) < len(names):
             notes.append(
-                f"The domains were dealt into {len(deal)} folds. Those in one fold share a model, "
+                f"The domains were dealt into {len(dealt)} folds. Those in one fold share a model, "
                 "so the intervals may be too narrow."
             )
-        if len(names) - max(map(len, deal)) == 1:
+        if len(names) - max(map(len, dealt)) == 1:
             notes.append(
                 "A fold has one source domain, so no method can learn there how domains differ, "
                 "and the baselines are tuned on held-out rows instead."
@@ -199,6 +230,165 @@ class Design:
         return notes
 
 
+# The scores of a comparison.
+
+
+# Each block costs every method a score of nearly all rows. At 50, Student's multiplier is within
+# 3% of its limit.
+_JACKKNIFE_BLOCKS = 50
+_OWN_SPREAD = (
+    "This score is measured against each domain's own spread, so a domain with little spread can "
+    "outweigh all the others. RMSE has no such fault."
+)
+
+
+def _name_of(scoring: Any) -> str:
+    if isinstance(scoring, str):
+        return scoring
+    name = getattr(metric_of(scoring), "__name__", "score")
+    return f"neg_{name}" if getattr(scoring, "_sign", 1) < 0 else name
+
+
+def _needs_classes(scorer: Any) -> bool:
+    module = metric_module(scorer)
+    return module.startswith("sklearn.metrics") and not module.endswith("regression")
+
+
+def named_scores(scoring: Any, default: str) -> dict[str, Any]:
+    """`compare`'s parameter, which is one score, a list or a dict, as scorings by name."""
+    if isinstance(scoring, Mapping):
+        if not all(isinstance(name, str) for name in scoring):
+            raise ValueError("A dict for scoring must map names to scorers.")
+        given = list(scoring.values())
+    else:
+        given = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
+    if not given:
+        raise ValueError("scoring is empty. Give at least one score.")
+    given = [default if per_domain(one) is None else per_domain(one) for one in given]
+    for one in given:
+        check_scorer(one)
+    names = list(scoring if isinstance(scoring, Mapping) else map(_name_of, given))
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(
+            f"Two scores are called {twice[0]!r}. If they differ, name them in a dict."
+        )
+    return dict(zip(names, given, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class NamedScore:
+    """One of the comparison's scores."""
+
+    name: str
+    held_out: HeldOutScorer
+
+    @classmethod
+    def of(cls, name: str, scoring: Any, design: Design) -> Self:
+        y, classes, weights = design.y, design.classes, design.weights
+        scorer = class_scorer(scoring, classes) if len(classes) else value_scorer(scoring, y)
+        if not len(classes) and _needs_classes(scorer):
+            raise ValueError(
+                f"The score {name} needs classes, and a regression has none. Try {RMSE} or "
+                "neg_mean_absolute_error."
+            )
+        if weights is not None and not takes_weights(scorer):
+            raise ValueError(f"The score {name} must take sample_weight, to weigh held-out rows.")
+        held_out = HeldOutScorer(scorer, design.X, y, classes, weights)
+        held_out = held_out.for_tests(members_of(design.domains))
+        if scoring in ("r2", "explained_variance") and held_out.note is None:
+            held_out = replace(held_out, note=_OWN_SPREAD)
+        # Only pooling needs the rows, which would otherwise travel to the workers with each task.
+        return cls(name, held_out if held_out.pools else replace(held_out, X=None))
+
+    def check_responses(self, method: str, estimator: Any) -> None:
+        needed = methods_read(self.held_out.scorer)
+        if not any(hasattr(estimator, response) for response in needed):
+            raise ValueError(
+                f"The score {self.name} needs {' or '.join(needed)}, which {method!r} lacks. "
+                "Leave that method out, or choose another score."
+            )
+
+    def summarize(
+        self, outcomes: Mapping[str, Sequence[Outcome | str]], names: Array
+    ) -> tuple[ScoreTable, list[str]]:
+        """The table and its notes, from each method's `Answer.outcomes` on the domains `names`."""
+        scorer, problems = self.held_out, dict[int, str]()
+        for method, row in outcomes.items():
+            for j, outcome in enumerate(row):
+                if isinstance(outcome, str):
+                    problems.setdefault(j, f"{method} has no score: {outcome}")
+        if len(problems) == len(names):
+            raise ValueError(
+                f"No domain has a score from every method. On the first, {problems[0]}"
+            )
+        notes = [scorer.note] if scorer.note else []
+        for j, problem in sorted(problems.items()):
+            notes.append(f"Domain {names[j]} is left out of every summary, as {problem}")
+        every = np.array(list(outcomes.values()), object)
+        usable = np.delete(every, list(problems), axis=1)
+        table = scorer.table(usable, _JACKKNIFE_BLOCKS)
+        own = np.array([[o if isinstance(o, float) else math.nan for o in row] for row in every])
+        own[:, np.delete(np.arange(len(names)), list(problems))] = table.own
+        if table.pooled is None or table.pseudo_values is None:
+            return ScoreTable(own), notes
+
+        for method, score, parts in zip(outcomes, table.pooled, usable, strict=True):
+            if math.isnan(score):
+                why = score_or_reason(scorer.score, joined(parts, scorer.classes))[1]
+                why = why or "They hold one class."
+                raise ValueError(
+                    " ".join([f"The pooled predictions of {method} have no score. {why}", *notes])
+                )
+        if table.pseudo_values.shape[1] < min(usable.shape[1], _JACKKNIFE_BLOCKS):
+            notes.append("Without some domain the score is undefined, so there are no intervals.")
+            return ScoreTable(own, table.pooled, table.pseudo_values[:, :0]), notes
+        return ScoreTable(own, table.pooled, table.pseudo_values), notes
+
+
+class Answer(NamedTuple):
+    """One method on one domain: its predictions, and each score's outcome or why it has none."""
+
+    kept: Predictions
+    outcomes: list[Outcome | str]
+
+
+def _outcome(scorer: HeldOutScorer, model: Any, batch: Any, kept: Predictions) -> Outcome | str:
+    try:
+        outcome = scorer.outcome(model, batch, kept.rows, kept)
+    except ValueError as error:  # one domain too small or of one class must not end the run
+        return str(error)
+    undefined = isinstance(outcome, float) and not math.isfinite(outcome)
+    return "The score is undefined there." if undefined else outcome
+
+
+def answer(scorings: Sequence[NamedScore], model: Any, batch: Any, rows: Array) -> Answer:
+    """Ask the model once about one domain, for all the scores and for the user to keep."""
+    first, reads = scorings[0].held_out, [scoring.held_out.reads(model) for scoring in scorings]
+    classes = first.classes
+    if len(classes):
+        classes = np.asarray(getattr(model, "classes_", classes))
+    answers: dict[str, Array] = {}
+    refusals: dict[str, str] = {}
+    for method in sorted(set().union(*reads)):
+        try:
+            answers |= ask(model, [method], batch)
+        except ValueError as error:  # such as a batch too small to scale
+            refusals[method] = str(error)
+    shapes = {"predict": (len(rows),), "predict_proba": (len(rows), len(classes))}
+    for method in sorted(shapes.keys() - answers.keys() - refusals.keys()):
+        # No score needs this answer, so a model that cannot give it must not end the run.
+        with suppress(ValueError, NotImplementedError, AttributeError):
+            given = ask(model, [method], batch)
+            answers |= {key: value for key, value in given.items() if value.shape == shapes[key]}
+    weights = weights_of(first.weights, rows)
+    kept = Predictions(rows, first.y[rows], classes, answers, weights)
+    outcomes: list[Outcome | str] = []
+    for scoring, own in zip(scorings, reads, strict=True):
+        why = [refusals[method] for method in own if method in refusals]
+        outcomes.append(why[0] if why else _outcome(scoring.held_out, model, batch, kept))
+    return Answer(kept, outcomes)
+
+
 # One fold of a comparison: its rows, and fitting and scoring a method on them.
 
 
@@ -223,7 +413,7 @@ class FoldScores(NamedTuple):
 
 
 def fit_and_score(
-    name: str, estimator: Any, fold: FoldRows, scorings: Sequence[DomainScoring], keep: bool
+    name: str, estimator: Any, fold: FoldRows, scorings: Sequence[NamedScore], keep: bool
 ) -> FoldScores:
     """Fit a clone of the estimator, and score each held-out domain as a batch of its own."""
     # Copies, as a step with copy=False would otherwise change the rows for the next method.
@@ -259,25 +449,44 @@ def make_fold(design: Design, held_out: Array, preprocessor: Any) -> FoldRows:
     return FoldRows(rows, y, ids, weights, list(zip(batches, tests, strict=True)), preprocessor)
 
 
+# The baselines, and all the fits.
+
+
 LOGISTIC, BOOSTING = "pooled logistic", "pooled boosting"
 RIDGE, MEAN = "pooled ridge", "pooled mean"
 
 
 def _baselines(
-    task: str, every: bool, scorings: Sequence[DomainScoring], seed: int, class_weight: Any
+    task: str, every: bool, scorings: Sequence[NamedScore], seed: int, class_weight: Any
 ) -> dict[str, Any]:
-    scorers = [scoring.judge.scorer for scoring in scorings]
-    shared = BASELINE_ROWS, seed, scorers[0], class_weight
+    scorers = [scoring.held_out.scorer for scoring in scorings]
+    shared: dict[str, Any] = {"scoring": scorers[0], "random_state": seed}
     if task == "regression":
-        boosting = PooledBoostingRegressor(*shared)
-        return {RIDGE: PooledRidge(*shared), BOOSTING: boosting, MEAN: DummyRegressor()}
-    svm = PooledSVM(*shared, calibrate=every or any(map(may_need_probabilities, scorers)))
-    more = {LOGISTIC: PooledLogistic(*shared), BOOSTING: PooledBoosting(*shared)} if every else {}
+        boosting = PooledBoostingRegressor(**shared)
+        return {RIDGE: ScoredRidge(**shared), BOOSTING: boosting, MEAN: DummyRegressor()}
+    shared["class_weight"] = class_weight
+    only_labels = not every and all(list(methods_read(one)) == ["predict"] for one in scorers)
+    svm = UncalibratedSVM(**shared) if only_labels else ScoredSVM(**shared)
+    more = {LOGISTIC: ScoredLogistic(**shared), BOOSTING: PooledBoosting(**shared)} if every else {}
     return {NEAREST: PooledNearest(BASELINE_ROWS, seed), SVM: svm, **more}
 
 
-def _baseline_notes(baselines: Mapping[str, Any], design: Design, deal: list[Array]) -> list[str]:
-    notes, most_rows = [], max(len(design.training_rows(held_out)) for held_out in deal)
+def _require_room(name: str, estimator: Any, n_rows: int) -> None:
+    """Refuse landmarks that memory cannot hold now, and not after other methods' fits."""
+    parts = list(inner_estimators(estimator))
+    if any("n_landmarks" in searched_names(part) for part in parts):
+        return  # the value that is set may never be used
+    for part in parts:
+        if isinstance(part, KernelProjection | MDACV):
+            try:
+                require_room(specification_of(MDA(n_landmarks=part.n_landmarks)), n_rows)
+            except (ValueError, MemoryError) as error:
+                error.add_note(f"Raised while compare was checking {name!r}.")
+                raise
+
+
+def _baseline_notes(baselines: Mapping[str, Any], design: Design, most_rows: int) -> list[str]:
+    notes = []
     if SVM in baselines and most_rows > BASELINE_ROWS:
         which = f"{NEAREST} and {SVM}" if BOOSTING in baselines else "The baselines"
         notes.append(
@@ -295,8 +504,8 @@ def _baseline_notes(baselines: Mapping[str, Any], design: Design, deal: list[Arr
 def _fit_all(
     methods: Mapping[str, Any],
     design: Design,
-    deal: list[Array],
-    scorings: Sequence[DomainScoring],
+    dealt: list[Array],
+    scorings: Sequence[NamedScore],
     preprocessor: Any,
     keep: Mapping[str, set[int]],
     n_jobs: int | None,
@@ -308,10 +517,10 @@ def _fit_all(
         wanted = not keep.get(name, set()).isdisjoint(held_out.tolist())
         return delayed(fit_and_score)(name, methods[name], fold, scorings, wanted)
 
-    folds = ((held_out, make_fold(design, held_out, preprocessor)) for held_out in deal)
-    tasks = (task_for(name, *fold) for fold in folds for name in methods)
+    prepared = ((held_out, make_fold(design, held_out, preprocessor)) for held_out in dealt)
+    tasks = (task_for(name, *fold) for fold in prepared for name in methods)
     results: dict[str, list[FoldScores]] = {name: [] for name in methods}
-    with progress_bar(len(methods) * len(deal), "compare", progress) as advance:
+    with progress_bar(len(methods) * len(dealt), "compare", progress) as advance:
         for task, result in enumerate(Parallel(n_jobs, return_as="generator")(tasks)):
             results[list(methods)[task % len(methods)]].append(result)
             advance()
@@ -321,12 +530,12 @@ def _fit_all(
 def _summarized(
     fits: Mapping[str, list[FoldScores]],
     design: Design,
-    deal: list[Array],
-    scorings: Sequence[DomainScoring],
+    dealt: list[Array],
+    scorings: Sequence[NamedScore],
     baselines: tuple[str, ...],
     notes: list[str],
 ) -> Comparison:
-    order = np.concatenate(deal).tolist()
+    order = np.concatenate(dealt).tolist()
     answers: dict[str, dict[int, Answer]] = {
         name: dict(zip(order, (one for fold in folds for one in fold.answers), strict=True))
         for name, folds in fits.items()
@@ -335,21 +544,21 @@ def _summarized(
     fit_times = np.array([[fold.fit_time for fold in folds] for folds in fits.values()])
     results = []
     for k, scoring in enumerate(scorings):
-        outcomes = {m: {j: a.outcomes[k] for j, a in own.items()} for m, own in answers.items()}
-        summary = scoring.summarize(outcomes, design.names)
-        scorer = replayable(scoring.judge.scorer)
+        outcomes = {m: [own[j].outcomes[k] for j in sorted(own)] for m, own in answers.items()}
+        table, remarks = scoring.summarize(outcomes, design.names)
+        scorer = replayable(scoring.held_out.scorer)
         results.append(
             Comparison(
                 tuple(fits),
                 design.names,
-                summary.scores,
+                table.own,
                 fit_times,
                 scoring.name,
                 baselines,
-                (*notes, *summary.notes),
-                summary.pooled_scores,
-                summary.pseudo_values,
-                KeptAnswers(kept, design.classes, design.ids, design.positions, scorer),
+                (*notes, *remarks),
+                table.pooled,
+                table.pseudo_values,
+                held_out=KeptAnswers(kept, design.classes, design.ids, design.positions, scorer),
             )
         )
     return replace(results[0], others=tuple(results[1:]))
@@ -445,35 +654,38 @@ def compare(
     if task == "regression" and class_weight is not None:
         raise ValueError("class_weight needs classes, and a regression has none.")
     check_named_classes(class_weight := check_class_weight(class_weight), design.classes)
-    deal = design.deal(max_folds, random_state)
-    notes = design.fold_notes(deal)
+    dealt = design.deal(max_folds, random_state)
+    notes = design.fold_notes(dealt)
     named = named_scores(scoring, RMSE if task == "regression" else "accuracy")
-    rows = design.X, design.y, design.classes, design.domains, design.weights
-    scorings = [DomainScoring.of(name, one, *rows) for name, one in named.items()]
+    scorings = [NamedScore.of(name, one, design) for name, one in named.items()]
     pooled = _baselines(task, baselines == "all", scorings, random_state, class_weight)
+    most_rows = max(len(design.training_rows(held_out)) for held_out in dealt)
+    _require_room("preprocessor", preprocessor, most_rows)
     for name, estimator in estimators.items():
+        _require_room(name, estimator, most_rows)
         if name in pooled:
             raise ValueError(f"{name!r} is the name of a baseline. Choose another.")
         for one in scorings if hasattr(estimator, "predict") else ():
             one.check_responses(name, estimator)
     methods = {**estimators, **pooled}
     check_choice("importances", importances, (False, True, *methods))
-    notes += _baseline_notes(pooled, design, deal) + design.weight_notes(estimators, preprocessor)
+    notes += _baseline_notes(pooled, design, most_rows)
+    notes += design.weight_notes(estimators, preprocessor)
 
-    used = domains_to_use(deal, random_state)
+    used = domains_to_use(dealt, random_state)
     keep = {name: used for name in methods if importances in (True, name)}
-    fits = _fit_all(methods, design, deal, scorings, preprocessor, keep, n_jobs, progress)
-    result = _summarized(fits, design, deal, scorings, tuple(pooled), notes)
+    fits = _fit_all(methods, design, dealt, scorings, preprocessor, keep, n_jobs, progress)
+    result = _summarized(fits, design, dealt, scorings, tuple(pooled), notes)
     if not keep:
         return result
     name = importances if isinstance(importances, str) else result.best
     models: dict[int, FoldModel] = {
         j: fold.fitted
-        for held_out, fold in zip(deal, fits[name], strict=True)
+        for held_out, fold in zip(dealt, fits[name], strict=True)
         for j, own in zip(held_out.tolist(), fold.answers, strict=True)
-        if fold.fitted and j in used and own.outcomes[0].problem is None
+        if fold.fitted and j in used and not isinstance(own.outcomes[0], str)
     }
     table = permutation_importances(
-        name, models, design.X, design.domains, scorings[0], random_state
+        name, models, design.X, design.domains, scorings[0].name, scorings[0].held_out, random_state
     )
     return replace(result, importance_tables={name: table})

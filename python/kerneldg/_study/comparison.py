@@ -106,10 +106,7 @@ def verdict_on(result: "Comparison") -> str:
         lines.append(f"{name}: {finding} ({gap.mean:+.3f}, 95% interval {_span(gap)}).")
     top = "higher" if len(result.baselines) == 2 else "highest"
     lines = lines or [f"Only the baselines ran; {best} has the {top} mean."]
-    if result.held_out is not None:
-        lines.append(
-            f"With {result.best}: {new_site_sentences(result, result.best, '{:.3f}'.format)}"
-        )
+    lines.append(f"With {result.best}: {new_site_sentences(result, result.best, '{:.3f}'.format)}")
     return "\n".join(lines)
 
 
@@ -153,9 +150,6 @@ def printed(result: "Comparison") -> str:
     return "\n".join([title, *table, *_other_scores(result), "", *verdict, *remarks])
 
 
-# The result of `compare`.
-
-
 class Difference(NamedTuple):
     """A mean paired difference over domains, and the ends of its interval."""
 
@@ -192,7 +186,7 @@ class Comparison:
         misleading on a domain that lacks a class. Such a domain has NaN in `scores`.
     pseudo_values : ndarray of shape (n_methods, n_blocks) or None
         The jackknife's for `pooled_scores`, from leaving out each domain, or each of 50 blocks.
-    held_out : object or None
+    held_out : object
         What `predictions` reads.
     others : tuple of Comparison
         The same fits under each further score.
@@ -209,15 +203,14 @@ class Comparison:
     notes: tuple[str, ...] = ()
     pooled_scores: Array | None = None
     pseudo_values: Array | None = None
-    held_out: KeptAnswers | None = None
+    held_out: KeptAnswers = field(kw_only=True)
     others: tuple["Comparison", ...] = ()
     importance_tables: dict[str, ResultTable] = field(default_factory=dict)
 
     @property
     def task(self) -> str:
         """Either "classification" or "regression"."""
-        continuous = self.held_out is not None and not len(self.held_out.classes)
-        return "regression" if continuous else "classification"
+        return "classification" if len(self.held_out.classes) else "regression"
 
     @property
     def scorings(self) -> tuple[str, ...]:
@@ -245,8 +238,6 @@ class Comparison:
             weight 0 are absent, and so is a domain that the method refused.
         """
         check_choice("method", method, self.methods)
-        if self.held_out is None:
-            raise ValueError("This Comparison was not made by compare, so it has no predictions.")
         return self.held_out.frame(method)
 
     def importances(self, method: str) -> ResultTable:
@@ -302,9 +293,7 @@ class Comparison:
         scale, scored = ScoreRange.of(self.scoring, self.scores), np.flatnonzero(self.scored)
         if len(scored) < LEAST_DOMAINS or level == 1:
             return SiteInterval(float(scale.low), float(scale.high))
-        sizes, unit = np.ones(len(scored)), 0.0
-        if self.held_out is not None:
-            sizes, unit = self.held_out.noise(method, scored, scale)
+        sizes, unit = self.held_out.noise(method, scored, scale)
         scores = self.scores[self.methods.index(method), scored]
         return RandomEffects.fit(scores, sizes, unit, scale).interval(level, n_rows)
 

@@ -15,8 +15,7 @@ from .._base import Array
 from .._base.frames import as_pandas
 from .._base.result_table import ResultTable
 from .._base.rows import is_sparse
-from .._holdout.scoring import Judge, copy_of, score_or_reason
-from .scoring import DomainScoring
+from .._holdout.scoring import HeldOutScorer, copy_of
 
 # Each fold that is used keeps its models in memory until the best method is known.
 MOST_FOLDS, MOST_DOMAINS = 10, 20
@@ -73,8 +72,7 @@ def _candidates(X: Any, y: Array, classify: bool) -> Array:
 class _HeldOutSample:
     """Rows of some held-out domains, one domain after another, and the model for each."""
 
-    judge: Judge
-    pool: bool
+    scorer: HeldOutScorer
     rows: Array
     blocks: list[Array]  # positions in `rows`
     models: list[FoldModel]
@@ -86,9 +84,7 @@ class _HeldOutSample:
             batch = copy_of(_safe_indexing(X, block))
             batch = batch if preprocessor is None else preprocessor.transform(batch)
             asked.append((model, batch, self.rows[block]))
-        if self.pool:
-            return np.array([self.judge.together([self.judge.keep(*one) for one in asked])])
-        return np.array([score_or_reason(self.judge.score_model, *one)[0] for one in asked])
+        return self.scorer.scores(asked)
 
 
 def permutation_importances(
@@ -96,12 +92,13 @@ def permutation_importances(
     models: Mapping[int, FoldModel],
     X: Any,
     domains: Array,
-    scoring: DomainScoring,
+    scoring: str,
+    scorer: HeldOutScorer,
     seed: int,
 ) -> ResultTable:
     """A row for each column of `X`, from the models that held out these domains."""
-    rng, judge = np.random.default_rng(seed), replace(scoring.judge, X=X)
-    title = f"Fall in {scoring.name} of {method} on held-out domains when a column is shuffled"
+    rng, scorer = np.random.default_rng(seed), replace(scorer, X=X)
+    title = f"Fall in {scoring} of {method} on held-out domains when a column is shuffled"
     headings = ("importance", "standard_error")
     share = MOST_ROWS // max(len(models), 1)
     parts = [np.sort(rng.permutation(np.flatnonzero(domains == j))[:share]) for j in models]
@@ -109,12 +106,12 @@ def permutation_importances(
         return ResultTable(np.empty((0, 2)), (), headings, title, ("No domain had a score.",))
     rows = np.concatenate(parts)
     blocks = np.split(np.arange(len(rows)), np.cumsum([len(part) for part in parts])[:-1])
-    sample = _HeldOutSample(judge, scoring.ruling.pool, rows, blocks, list(models.values()))
+    sample = _HeldOutSample(scorer, rows, blocks, list(models.values()))
     X = as_pandas(_safe_indexing(X, rows))
     # Where a domain has one value of y, as a patient has one diagnosis, its rows are all alike.
-    across = 2 * sum(len(set(judge.y[part])) == 1 for part in parts) > len(parts)
+    across = 2 * sum(len(set(scorer.y[part])) == 1 for part in parts) > len(parts)
     with warnings.catch_warnings(action="ignore"):  # about rows that were made up here
-        columns = _candidates(X, judge.y[rows], bool(len(judge.classes)))
+        columns = _candidates(X, scorer.y[rows], bool(len(scorer.classes)))
         repeats = int(np.clip(MOST_BATCHES // (len(parts) * len(columns)), 1, MOST_REPEATS))
         orders = [
             np.concatenate([rng.permutation(b) for b in ([len(rows)] if across else blocks)])

@@ -18,7 +18,7 @@ from sklearn.metrics import get_scorer
 
 from .._base import Array
 from .._holdout.scoring import (
-    Judge,
+    HeldOutScorer,
     Predictions,
     metric_module,
     reads_only_predictions,
@@ -113,11 +113,11 @@ def unit_variance(scorer: Any, parts: Sequence[Predictions], scale: ScoreRange) 
     parts = [part for part in parts if len(part.y) > 1]
     parts = [parts[i] for i in rng.permutation(len(parts))[:_BOOTSTRAP_DOMAINS]]
     for part in parts:
-        judge, n = Judge(scorer, None, part.y, part.classes), len(part.y)
+        score, n = HeldOutScorer(scorer, None, part.y, part.classes).score, len(part.y)
         size = min(n, _BOOTSTRAP_ROWS)
         draws = rng.integers(n, size=(_DRAWS // len(parts), size))
         with warnings.catch_warnings(action="ignore"):  # about classes that a draw lacks
-            scores = np.array([score_or_reason(judge.score, part.take(d))[0] for d in draws])
+            scores = np.array([score_or_reason(score, part.take(d))[0] for d in draws])
         if len(scores := scores[np.isfinite(scores)]) > 1:
             variance = scale.stretch(scores).var(ddof=1) * size / (n - 1)
             estimates.append(variance * effective_rows(part))

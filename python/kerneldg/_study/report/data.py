@@ -90,7 +90,7 @@ def each_method(result: Comparison, study: Study) -> Iterator[MethodAnswers]:
     """The best method first, and one at a time, as their probabilities may be large."""
     import pandas as pd
 
-    for method in ranked(result) if result.held_out is not None else ():
+    for method in ranked(result) if result.pooled or result.scored.any() else ():
         frame = result.predictions(method)
         rows, predicted = frame.index.to_numpy(), frame["prediction"].to_numpy()
         if not study.continuous:

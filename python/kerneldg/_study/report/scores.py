@@ -290,8 +290,6 @@ def _site_intervals(result: Comparison, scored: Array, scores: Array) -> Array:
     """The two ends of each domain's 95% interval, or NaN where its noise is unknown."""
     scale, z = ScoreRange.of(result.scoring, result.scores), ndtri(0.975)
     unknown = np.full((len(scored), 2), math.nan)
-    if result.held_out is None:
-        return unknown
     sizes, unit = result.held_out.noise(result.best, scored, scale)
     if result.scoring == "accuracy":
         # Wilson's, which stays wide for a few rows that were all right.
