@@ -57,8 +57,8 @@ def _whole_space(features: FeatureMap, moments: Moments, gram: Array) -> Space:
     kept = (sizes > 10 * _EPS * np.trace(gram)) & (signal + sizes > _ABOVE_NOISE * noise)
     if not kept.any() or signal.max() <= noise:
         raise ValueError(
-            "All rows are identical, as far as the kernel at the landmarks tells. Use a smaller "
-            "bandwidth, or scale X."
+            "All rows are identical, as far as the kernel at the landmarks tells. Check the "
+            "bandwidth, which may be far too small or too large, or scale X."
         )
     basis, floor = basis[:, kept] / np.sqrt(sizes[kept]), noise / sizes[kept]
 

@@ -26,7 +26,6 @@ from .._model.seen import Seen
 from .._model.steps import Expansion, Scale
 from .._model.svm import Summand
 from .inputs import fitted_columns, known_columns, read_rows
-from .parameters import with_parameters as with_parameters
 
 # What our estimators tell scikit-learn about themselves, and their promise about a failed fit.
 

@@ -54,9 +54,10 @@ from .._model.model import Model
 from .._model.record import Head
 from .._model.steps import Scale
 from .._model.svm import Machines, OddsHead, Summand
-from .base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, with_parameters
+from .base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
 from .distribution_svm import support_duals
 from .inputs import Reading, read_rows, read_seed
+from .parameters import with_parameters
 from .trust import GivesSets, MeasuresNovelty, predict_interval
 
 NEAREST, SVM = "pooled 1-NN", "pooled SVM"

@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._base import Array, native
 from .._base.checks import DomainWarning, warn
+from .._base.messages import Message
 from .._base.system import progress_bar
 from .._base.threads import blas_threads, run_tasks, threads_per_task
 from .._engine.fit import Solver, Specification, finish, make_head
@@ -338,7 +339,7 @@ def score_grid(
             try:
                 scores[f][members] = sweep.scores(advance_or_stop)
             except ValueError as error:  # such as a bandwidth too narrow to reach any landmark
-                refused.update(dict.fromkeys(members, str(error)))
+                refused.update(dict.fromkeys(members, Message(error)))
                 if len(refused) == len(settings):
                     raise
 

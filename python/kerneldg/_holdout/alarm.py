@@ -103,9 +103,6 @@ class Alarm:
     shift: Shift
     wrong: Array  # (d,), the columns that are wrong on their own
 
-    def message(self, names: Sequence[str]) -> str:
-        return f"{self.finding(names)} kerneldg.shift_report shows every column."
-
     def finding(self, names: Sequence[str]) -> str:
         size = self.shift.size
         worst = np.lexsort((-size, ~self.wrong))[:_NAMED].tolist()

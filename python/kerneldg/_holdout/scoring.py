@@ -19,6 +19,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
 from .._base import Array
+from .._base.messages import Message
 from .._base.rows import same_rows
 from .._engine.weights import weight_keywords, weights_of
 
@@ -225,7 +226,7 @@ def score_or_reason(score: Callable[..., Any], *arguments: Any) -> tuple[float, 
     try:
         value = float(score(*arguments))
     except ValueError as error:
-        return math.nan, str(error)
+        return math.nan, Message(error)
     return (value, None) if math.isfinite(value) else (math.nan, "The score is undefined there.")
 
 

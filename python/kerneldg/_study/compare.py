@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._base import Array
 from .._base.checks import ShiftWarning, as_ids, as_rows, check_choice, check_number, encode
+from .._base.messages import Message
 from .._base.native import threads_from
 from .._base.rows import is_sparse, members_of
 from .._base.system import progress_bar
@@ -356,7 +357,7 @@ def _outcome(scorer: HeldOutScorer, model: Any, batch: Any, kept: Predictions) -
     try:
         outcome = scorer.outcome(model, batch, kept.rows, kept)
     except ValueError as error:  # one domain too small or of one class must not end the run
-        return str(error)
+        return Message(error)
     undefined = isinstance(outcome, float) and not math.isfinite(outcome)
     return "The score is undefined there." if undefined else outcome
 
@@ -373,7 +374,7 @@ def answer(scorings: Sequence[NamedScore], model: Any, batch: Any, rows: Array) 
         try:
             answers |= ask(model, [method], batch)
         except ValueError as error:  # such as a batch too small to scale
-            refusals[method] = str(error)
+            refusals[method] = Message(error)
     shapes = {"predict": (len(rows),), "predict_proba": (len(rows), len(classes))}
     for method in sorted(shapes.keys() - answers.keys() - refusals.keys()):
         # No score needs this answer, so a model that cannot give it must not end the run.

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Array, native
 from ..._base.checks import DomainWarning, check_choice, warn
+from ..._base.messages import Message
 from ..._base.result_table import ResultTable
 from ..._base.rows import in_memory, rows_differ
 from ..._base.threads import blas_threads, run_tasks, threads_per_task
@@ -216,9 +217,13 @@ class AutoClassifier(
         flat = len(alone) and np.ptp(alone, axis=1).mean() < _FLAT
         if flat and not getattr(self, "adaptation_", {}):
             warn(
-                "On held-out source domains the members did no better than chance, so the "
-                "probabilities are nearly equal for all classes. kerneldg.count_table shows "
-                "whether the domains' class shares differ widely, which can cause this.",
+                Message(
+                    "On held-out source domains the members did no better than chance, so the "
+                    "probabilities are nearly equal for all classes. Class shares that differ "
+                    "widely between domains can cause this.",
+                    python="kerneldg.count_table shows them.",
+                    command="`kerneldg compare --report` shows them.",
+                ),
                 DomainWarning,
             )
 

@@ -27,7 +27,7 @@ from ..._holdout.fitting import LandmarkFit, calibrated_if_asked, fit_as_specifi
 from ..._model.model import Model
 from ..._model.steps import CenterBatch, Expansion
 from .. import distributed
-from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, with_parameters
+from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
 from ..inputs import (
     Reading,
     read_ids,
@@ -36,6 +36,7 @@ from ..inputs import (
     require_two_classes,
     warn_if_confounded,
 )
+from ..parameters import with_parameters
 from ..trust import GivesSets
 
 # Fitting from data that never is in memory at once.
