@@ -113,6 +113,9 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("columns, by name, by position from 1, or 'last'")
     group.add_argument("--label", required=True, metavar="COLUMN", help="what to predict")
     group.add_argument("--domain", metavar="COLUMN", help="each row's site (default: its file)")
+    group.add_argument(
+        "--subject", metavar="COLUMN", help="each row's person, whose rows stay in one fold"
+    )
     group.add_argument("--weight", metavar="COLUMN", help="how many rows each row counts as")
     group.add_argument(
         "--labels",
@@ -240,7 +243,7 @@ def read_dataset(args: argparse.Namespace) -> "Dataset":
     columns = args.label, args.domain, tuple(args.drop), tuple(args.categorical), args.weight
     if args.id is not None and not args.labels:
         raise ValueError("--id joins the table of --labels. To leave out a column, use --drop.")
-    roles = Roles(*columns, args.task == "regression", tuple(args.labels), args.id)
+    roles = Roles(*columns, args.task == "regression", tuple(args.labels), args.id, args.subject)
     return read_training(args.data, roles, reading_options(args))
 
 

@@ -19,6 +19,7 @@ from .features import joined, read_features
 from .files import domain_names, list_files
 from .h5ad import are_h5ad
 from .h5ad_features import read_genes
+from .id_columns import id_columns
 from .label_table import has_column, join, read_label_table
 from .likely_mistakes import warn_of_twins
 from .limits import MOST_CLASSES, MOST_DOMAINS, TableError, TableNote, check_limit
@@ -42,11 +43,12 @@ class Roles:
     continuous: bool = False  # whether the label is an amount
     labels: tuple[Path, ...] = ()  # tables that hold the label: one for all the files, or for each
     id: str | None = None  # the column that joins them to the data
+    subject: str | None = None
 
     @property
     def required(self) -> list[str]:
         """The columns that every file must have."""
-        return [self.label, *filter(None, [self.domain, self.weight])]
+        return [self.label, *filter(None, [self.domain, self.weight, self.subject])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,8 @@ class Dataset:
     weights: Array | None = None
     markers: dict[str, str] = field(default_factory=dict)  # of the first file's channels
     cells: Array | None = None  # the rows' names, in h5ad files
+    subjects: Array | None = None  # the text of --subject; empty where it is missing
+    ids: dict[str, Array] = field(default_factory=dict)  # other columns that may name subjects
 
     @property
     def continuous(self) -> bool:
@@ -99,6 +103,9 @@ class _Rows:
         self.label = self._find(roles.label)
         self.domain = None if roles.domain is None else self._find(roles.domain)
         self.weight = None if roles.weight is None else self._find(roles.weight)
+        self.subject = None if roles.subject is None else self._find(roles.subject)
+        if self.subject is not None and self.subject in (self.label, self.weight):
+            raise TableError("--subject names the column of --label or --weight.")
         if self.label == self.domain:
             raise TableError("--label and --domain name the same column.")
         if self.weight is not None and self.weight in (self.label, self.domain):
@@ -201,8 +208,11 @@ def read_training(paths: Sequence[Path], roles: Roles, options: ReadOptions) -> 
     files = _read_files(paths, own, options)
     if roles.domain is None and len(files) == 1 and not files[0].head.markers:
         roles = replace(roles, domain=files[0].head.site)
-        if roles.domain is None:
-            remedy = "Name the column of sites with --domain, or give one file for each site."
+        if roles.domain is None and roles.subject is None:
+            remedy = (
+                "Name the column of sites with --domain, or give one file for each site. With one "
+                "site, name the column of subjects with --subject."
+            )
             if not are_cells:
                 raise TableError(remedy)
             warn(f"{paths[0]} is taken as one site. {remedy}")
@@ -232,6 +242,8 @@ def read_training(paths: Sequence[Path], roles: Roles, options: ReadOptions) -> 
     warn_of_gap_names(domains, "domains")
     warn_if_row_ids(pd.factorize(ids)[0])
     columns = [name for name in head.names if name not in head.aside]
+    people = [part.subject.file.text(part.subject.j) for part in parts if part.subject]
+    subjects, id_like = (np.concatenate(people), {}) if people else (None, id_columns(files))
     cells = None
     if are_cells:
         X, columns = read_genes(files, roles.drop, roles.categorical, options)
@@ -239,5 +251,5 @@ def read_training(paths: Sequence[Path], roles: Roles, options: ReadOptions) -> 
     else:
         X = read_features(files, roles.drop, roles.categorical)
     data = Dataset(X, y, ids, label, domain, columns, head.named, paths, missing)
-    data = replace(data, markers=panel(head), cells=cells)
+    data = replace(data, markers=panel(head), cells=cells, subjects=subjects, ids=id_like)
     return data if weight is None else replace(data, weight=weight, weights=np.concatenate(weights))
