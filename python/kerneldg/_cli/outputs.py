@@ -11,7 +11,7 @@ from .._base.text import counted
 from .._base.writing import FileKind, check_writable, replacing
 from .._tables.files import holds_data
 from .._tables.h5ad import CELL
-from .._tables.partitions import is_partitioned, parts_in
+from .._tables.parquet import is_partitioned, parts_in
 from .._tables.writing import Columns, inert, write_csv
 from .console import tell
 

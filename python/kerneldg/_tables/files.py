@@ -11,22 +11,26 @@ from pathlib import Path
 from .._base.checks import warn
 from .._base.text import as_text, listed
 from .chunks import Chunk, ReadOptions
-from .excel import read_excel
 from .fcs import START as FCS_START
 from .fcs import read_fcs
+from .first_bytes import (
+    STANDARD_INPUT,
+    START_BYTES,
+    check_members,
+    check_start,
+    is_packed,
+    plain_name,
+)
 from .h5ad import START as HDF5_START
 from .h5ad import read_obs
+from .layout import transposed
 from .limits import MOST_DOMAINS, TableError, TableNote, check_limit, damaged_as_error
 from .matrices import read_mat, read_npz
-from .packed import STANDARD_INPUT, is_packed, plain_name
-from .parquet import read_parquet
-from .partitions import is_partitioned, read_partitions
+from .parquet import is_partitioned, read_parquet, read_partitions
 from .spillover import cannot_compensate
-from .stata import read_stata
+from .statistical import read_stata
 from .text import read_text
-from .transposed import transposed
-from .unread_formats import START_BYTES, check_members, check_start
-from .xls import read_xls
+from .workbooks import read_excel, read_xls
 
 Reader = Callable[[Path, ReadOptions], Iterator[Chunk]]
 

@@ -1,20 +1,89 @@
-"""Finding the table among the rows of a text file or sheet: titles, header, units and totals."""
+"""Finding the table in a text or a sheet: titles, header, totals, empty rows, and its turn."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any, cast
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 
+from .._base import Array
 from .._base.checks import warn
 from .._base.text import as_text, counted, listed, loose, position_names
 from .chunks import Chunk, ReadOptions, Row, Run
-from .empty_rows import EmptyRows, is_blank
-from .limits import CHUNK_CELLS, TableError, TableNote, chunk_rows
-from .records import Records
-from .spelling import is_number, is_word
+from .limits import (
+    CHUNK_CELLS,
+    MOST_CELLS,
+    MOST_COLUMNS,
+    TableError,
+    TableNote,
+    check_limit,
+    check_room,
+    chunk_rows,
+)
+from .spelling import is_number, is_word, turned
+
+_FEWEST_SPACED_ROWS = 4  # fewer may well alternate with gaps by chance
+
+
+def is_blank(cells: list[Any]) -> bool:
+    return not any(map(as_text, cells))
+
+
+class EmptyRows:
+    """Takes empty rows out while the table is found, and puts back those that are records."""
+
+    def __init__(self, where: str, *, sheet: bool) -> None:
+        self.where, self.sheet = where, sheet
+        self.runs: deque[tuple[range, int]] = deque()  # adjacent lines, and the fields in each
+
+    def take_out(self, rows: Iterable[Row | Run]) -> Iterator[Row | Run]:
+        for row in rows:
+            if isinstance(row, Run) or not is_blank(row.cells):
+                yield row
+                continue
+            first = row.line
+            if self.runs and (self.runs[-1][0].stop, self.runs[-1][1]) == (first, len(row.cells)):
+                first = self.runs.pop()[0].start
+            self.runs.append((range(first, row.line + 1), len(row.cells)))
+
+    def _before(self, line: float, width: int, *, inside: bool) -> Iterator[range]:
+        """The runs above a line that may be records. In text, those have their separators."""
+        while self.runs and self.runs[0][0].start < line:
+            lines, fields = self.runs.popleft()
+            if (inside or fields) if self.sheet else (fields > 1 or width == 1):
+                yield lines
+
+    def _report(self, skipped: list[range], what: str) -> None:
+        if skipped:
+            warn(
+                f"{self.where} {skipped[0].start}: skipped "
+                f"{counted(sum(map(len, skipped)), 'empty row')} as {what}. To get an answer for "
+                "a record whose values are all missing, write NA in its cells."
+            )
+
+    def put_back(
+        self, body: Iterable[Row | Run], head: list[Row], start: int, width: int
+    ) -> Iterator[Row | Run]:
+        """Yield the data with its empty records. `head[start]` is the first row of data."""
+        above = list(self._before(head[max(start - 1, 0)].line, width, inside=False))
+        self._report([] if start else above, "padding above the table")
+        steps = {b.line - a.line for a, b in pairwise(head[start:])}
+        spaced = len(head) - start >= _FEWEST_SPACED_ROWS and len(steps) == 1 and steps != {1}
+        spacing: list[range] = []
+        for row in body:
+            for lines in self._before(row.line, width, inside=True):
+                if spaced:
+                    spacing.append(lines)
+                else:
+                    yield from (Row(line, [None] * width) for line in lines)
+            yield row
+        self._report(spacing, "spacing, since the rows of data are evenly apart")
+        below = list(self._before(float("inf"), width, inside=False))
+        self._report(below, "padding below the table")
+
 
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
@@ -23,6 +92,19 @@ _SAMPLE_COLUMNS = 200  # half from each end; more would only slow the search for
 _SAMPLE_LETTERS = 20  # of the header, by which a record may be the header again
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\[.*\]|\(.*\)")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum(me)?:?|gesamt|average|mean", re.IGNORECASE)
+
+
+@runtime_checkable
+class _Records(Protocol):
+    """Rows that can come in bulk, as `text.Records` gives them."""
+
+    def __iter__(self) -> Iterator[Row | Run]: ...
+
+    def gather(self, starts: Iterable[str], *, lone: bool) -> None: ...
+
+    def columns(
+        self, rows: list[Row | Run], lines: Array, width: int, regular: Callable[[Row], list[Any]]
+    ) -> list[Array]: ...
 
 
 class Merged(str):
@@ -224,7 +306,7 @@ def _batches(rows: Iterable[Row | Run], size: int) -> Iterator[list[Row | Run]]:
 
 
 def find_table(
-    rows: Iterable[Row] | Records, source: str, options: ReadOptions, sep: str | None = None
+    rows: Iterable[Row] | _Records, source: str, options: ReadOptions, sep: str | None = None
 ) -> Iterator[Chunk]:
     """Yield the table in chunks. `sep` is None for a sheet, whose rows may stop short."""
     unit = "line" if sep else "row"
@@ -260,7 +342,7 @@ def find_table(
             )
         return cells[:width] + [None] * (width - len(cells))
 
-    if isinstance(rows, Records):
+    if isinstance(rows, _Records):
         rows.gather(_starts_of_other_rows(repeated), lone=needed > 2)
     body = _without_footer(chain(head[start:], filled), needed, where)
     # The header comes again where files were joined.
@@ -271,10 +353,60 @@ def find_table(
     for batch in _batches(body, chunk_rows(width)):
         parts = (row.lines.tolist() if isinstance(row, Run) else [row.line] for row in batch)
         lines, empty = np.fromiter(chain.from_iterable(parts), int), False
-        if isinstance(rows, Records):
+        if isinstance(rows, _Records):
             columns = rows.columns(batch, lines, width, regular)
         else:
             columns = list(np.array(list(map(regular, cast("list[Row]", batch))), object).T)
         yield Chunk(source, names, columns, lines, unit, header is not None, sep)
     if empty:
         raise TableError(f"{source} has no rows of data below its header.")
+
+
+_BYTES_PER_CELL = 100  # as Python objects
+
+
+def _columns(chunks: Iterable[Chunk], path: Path) -> tuple[list[str], list[list[Array]]]:
+    """The file's first row and its columns' parts, with a stored index in front."""
+    held, rows = [], 0
+    for cells in chunks:
+        held.append(cells)
+        rows += len(cells.lines)
+        check_limit(rows, MOST_COLUMNS, "rows to turn into columns", path)
+        check_limit(rows * len(cells.names), MOST_CELLS, "cells", path)
+        check_room(_BYTES_PER_CELL * rows * len(cells.names), path)
+    head = held[0]
+    unnamed = position_names(len(head.names))
+    top = ["" if name == other else name for name, other in zip(head.names, unnamed, strict=True)]
+    order = sorted(range(len(top)), key=lambda j: head.names[j] not in head.aside)
+    columns = [[cells.columns[j] for cells in held] for j in order]
+    while len(columns) > 1 and not top[order[-1]] and not any(map(as_text, chain(*columns[-1]))):
+        del columns[-1], order[-1]  # left by a trailing separator
+    return [top[j] for j in order], columns
+
+
+def _holds_names(top: list[str], first: list[str]) -> bool:
+    """Whether the first column names the features. It may do so by numbers, such as wavelengths."""
+    if not top[0] or 2 * sum(map(is_word, first)) > len(first):
+        return True
+    corner, *samples = (re.sub(r"\d+", "", name) for name in top)
+    return is_word(top[0]) and corner not in samples and len(set(first)) == len(first)
+
+
+def transposed(chunks: Iterable[Chunk], path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    """Turn a table whose first row was read as its names, whatever that row holds."""
+    top, columns = _columns(chunks, path)
+    first = [as_text(cell) for cell in chain(*columns[0])]
+    named = _holds_names(top, first) if options.header is None else options.header
+    names = position_names(len(first) + 1)
+    if named:
+        names = [name or other for name, other in zip([top[0], *first], names, strict=True)]
+        top, columns = top[1:], columns[1:]
+    if not columns:
+        raise TableError(f"{path} has one column, so --transpose leaves no rows.")
+    warn(
+        f"{path} is read as {counted(len(top), 'sample')} with the columns {listed(names, 3)}.",
+        TableNote,
+    )
+    lines = 1 + named + np.arange(len(top))
+    samples = np.array(top, object)
+    yield Chunk(str(path), names, [samples, *turned(columns)], lines, "file column", named)

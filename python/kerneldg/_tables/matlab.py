@@ -13,14 +13,64 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.system import available_bytes, require
 from .._base.text import as_text
-from . import matlab_hdf5
 from .limits import TableError, check_limit, most_unpacked
+
+_INTEGERS = (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_ARRAYS = {"double", "single", "logical", "char", "cell", "canonical empty", *_INTEGERS}
+
+
+class Unread(NamedTuple):
+    """A variable that is no array, by MATLAB's name for its class."""
+
+    kind: str
+
+
+def _hdf5_bytes(path: str) -> int:
+    """The size of all the arrays, from their headers."""
+    sizes: list[int] = []
+    with require("h5py", "matlab").File(path, "r") as file:
+        file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
+    return sum(sizes)
+
+
+def _hdf5_value(node: Any, depth: int = 0) -> Any:
+    from scipy.sparse import csc_array
+
+    kind = as_text(node.attrs.get("MATLAB_class", "unknown"))
+    if kind not in _ARRAYS or (kind == "cell" and depth > 1):
+        return Unread(kind)
+    if "MATLAB_sparse" in node.attrs:
+        starts = node["jc"][()]
+        values, rows = (node[key][()] if key in node else starts[:0] for key in ("data", "ir"))
+        if values.dtype.names:
+            return Unread("complex")
+        matrix = csc_array((values, rows, starts), (node.attrs["MATLAB_sparse"], len(starts) - 1))
+        matrix.check_format()
+        return matrix
+    if node.attrs.get("MATLAB_empty"):  # the data are then its shape
+        return np.empty((0, 0))
+    array = np.atleast_2d(node[()]).T  # MATLAB stores by columns
+    if array.dtype.names:
+        return Unread("complex")
+    if kind == "char":
+        codec = f"utf-{8 * array.itemsize}".replace("16", "16-le").replace("32", "32-le")
+        return np.array([row.tobytes().decode(codec, "replace") for row in array])
+    if kind == "cell":
+        items = (_hdf5_value(node.file[reference], depth + 1) for reference in array.flat)
+        return np.fromiter(items, object, array.size).reshape(array.shape)
+    return array
+
+
+def _hdf5_variables(path: str) -> Iterator[tuple[str, Any]]:
+    with require("h5py", "matlab").File(path, "r") as file:
+        yield from ((name, _hdf5_value(file[name])) for name in file if name[0] != "#")
+
 
 _INTERPRETER_BYTES = 2**30  # address space for Python, numpy and scipy themselves
 _SLOWEST_BYTES_PER_SECOND = 10**6
@@ -108,9 +158,9 @@ def _variables(path: str) -> Iterator[tuple[str, Any]]:
     from scipy.io.matlab import MatlabOpaque, loadmat, varmats_from_mat
 
     if _is_hdf5(path):
-        size = matlab_hdf5.unpacked_bytes(path)
+        size = _hdf5_bytes(path)
         check_limit(size, most_unpacked(Path(path)), "bytes of unpacked data", "")
-        yield from matlab_hdf5.variables(path)
+        yield from _hdf5_variables(path)
         return
     variables = loadmat(path, appendmat=False)
     if isinstance(variables.get("None"), MatlabOpaque):
@@ -126,7 +176,7 @@ def _kind(value: Any) -> str:
     """What MATLAB calls a variable that is not read."""
     from scipy.io.matlab import MatlabOpaque
 
-    if isinstance(value, matlab_hdf5.Unread):
+    if isinstance(value, Unread):
         return value.kind
     dtype: Any = getattr(value, "dtype", np.dtype(str))
     if isinstance(value, MatlabOpaque):

@@ -1,9 +1,11 @@
-"""How numbers and missing values are written."""
+"""How numbers are written, and columns of text that are read without leaving Arrow's memory."""
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -81,3 +83,94 @@ def is_number(text: str) -> bool:
 def is_word(text: str) -> bool:
     """Whether the text is neither a number nor missing."""
     return text.lower() not in MISSING_NUMBER and not is_number(text)
+
+
+_GROUP_CELLS = 10_000  # enough that the fixed cost of calling Arrow is small
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "N/A", "NULL", "null", "?"]
+
+
+class _Cells:
+    """A long column, or several short ones in a row, which are read as numbers together."""
+
+    def __init__(self, texts: Any) -> None:
+        self.texts = texts
+        self._numbers: dict[str, Array] = {}
+
+    @cached_property
+    def filled(self) -> Array:
+        gaps = pc.is_in(self.texts, pa.array(_USUAL_GAPS, self.texts.type))
+        return ~np.asarray(gaps.to_numpy(zero_copy_only=False))
+
+    @cached_property
+    def may_have_marks(self) -> bool:
+        data, _ = bytes_of(self.texts)
+        return b"." in data or b"," in data or not data.isascii()
+
+    def numbers(self, mark: str) -> Array:
+        if mark not in self._numbers:
+            self._numbers[mark] = read_numbers(self.texts, mark)
+        return self._numbers[mark]
+
+
+class Spelled:
+    """Some of those cells, which index, iterate and convert as an array of str objects does."""
+
+    dtype = np.dtype(object)
+
+    def __init__(self, cells: _Cells, first: int, offsets: Array) -> None:
+        self._cells, self._first, self._offsets = cells, first, offsets
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, rows: Any) -> Any:
+        offsets = self._offsets[rows]
+        if offsets.ndim:
+            return Spelled(self._cells, self._first, offsets)
+        return self._cells.texts[self._first + int(offsets)].as_py()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.texts().to_numpy(zero_copy_only=False), dtype)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(np.asarray(self))
+
+    def texts(self) -> Any:
+        """The cells as an Arrow array."""
+        return self._cells.texts.take(self._first + self._offsets)
+
+    def filled(self) -> Array:
+        """A mask of the cells that are not one of the commonest spellings of a gap."""
+        return np.asarray(self._cells.filled[self._first :][self._offsets])
+
+    def may_have_marks(self) -> bool:
+        """False only if no cell has a point or a comma."""
+        return self._cells.may_have_marks
+
+    def numbers(self, mark: str) -> Array:
+        """What `read_numbers` gives, in a new array."""
+        return np.asarray(self._cells.numbers(mark)[self._first :][self._offsets])
+
+
+def text_columns(texts: Any, rows: int, width: int) -> list[Array]:
+    """A chunk's columns, from an Arrow array of strings that holds one after the other."""
+    assert len(texts) == rows * width
+    group, offsets = max(1, _GROUP_CELLS // rows), np.arange(rows)
+    groups = [_Cells(texts.slice(j * rows, group * rows)) for j in range(0, width, group)]
+    columns = [Spelled(groups[j // group], j % group * rows, offsets) for j in range(width)]
+    return cast("list[Array]", columns)
+
+
+def rows_as_columns(texts: Any, rows: int) -> list[Array]:
+    """The same, from an array that holds one row after the other."""
+    order = np.arange(len(texts)).reshape(rows, -1).T
+    return text_columns(texts.take(order.ravel()), rows, len(order))
+
+
+def turned(columns: list[list[Array]]) -> list[Array]:
+    """A table's rows, as columns. Each of its own columns comes in consecutive parts."""
+    parts: list[Any] = [part for column in columns for part in column]
+    if not all(isinstance(part, Spelled) for part in parts):
+        kind = object if len({part.dtype for part in parts}) > 1 else None
+        return list(np.concatenate(parts, dtype=kind).reshape(len(columns), -1).T)
+    return rows_as_columns(pa.concat_arrays([part.texts() for part in parts]), len(columns))

@@ -1,26 +1,252 @@
-"""Delimited text: its encoding, its lines and its separator."""
+"""Delimited text: its encoding, its separator, and its records with their lines.
+
+Arrow's parser says neither which line a row came from nor that a quote is stray. So it is given
+whole records, whose lines are known. The csv module shows `layout` the few that need a look.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, Any, TextIO
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from charset_normalizer import from_bytes
+from pyarrow import csv as arrow_csv
 
+from .._base import Array
 from .._base.checks import warn
-from .arff import is_arff, read_arff
-from .chunks import Chunk, ReadOptions
+from .arff_libsvm import is_arff, is_libsvm, read_arff, read_libsvm
+from .chunks import Chunk, ReadOptions, Row, Run
+from .first_bytes import START_BYTES, check_text, unpacked
 from .layout import SAMPLE_ROWS, find_table
-from .libsvm import is_libsvm, read_libsvm
-from .limits import LONGEST_ROW, TableError, check_limit
-from .packed import unpacked
-from .records import Dialect, Records
-from .unread_formats import START_BYTES, check_text
+from .limits import LONGEST_ROW, MOST_COLUMNS, TableError, check_limit
+from .spelling import rows_as_columns, text_columns
+
+_LARGEST_BLOCK = 2**30  # bytes; Arrow counts them in 32 bits
+# Arrow's parser takes as long to set up a column as the csv module takes over 150 cells, and a
+# chunk of more columns than this has about that many rows or fewer.
+_WIDE = 3_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How fields are written. `quotes` is as in ReadOptions."""
+
+    sep: str
+    quotes: bool | None
+
+    def split(self, lines: Iterable[str], *, strict: bool = False) -> Iterator[list[str]]:
+        mark = None if self.quotes is False else '"'
+        return csv.reader(
+            lines, delimiter=self.sep, quotechar=mark, skipinitialspace=True, strict=strict
+        )
+
+    def join(self, cells: list[Any]) -> str:
+        fields = [cell or "" for cell in cells]
+        if self.quotes is not False:
+            fields = ['"' + field.replace('"', '""') + '"' for field in fields]
+        return self.sep.join(fields)
+
+
+def _are_rows(lines: list[str], sep: str, width: int) -> bool:
+    """Whether the lines of one record would each be a row, if its quotes were stray ones."""
+    filled = [line for line in lines if line.strip()]
+    # Its other fields may be quoted properly, and hold separators.
+    field = re.compile(rf'(?:^|(?<={re.escape(sep)}))"[^"]+"(?={re.escape(sep)}|\s*$)')
+    rows = Dialect(sep, quotes=False).split(field.sub("x", line) for line in filled)
+    return len(filled) > 1 and width > 1 and all(len(row) == width for row in rows)
+
+
+def _matching(texts: list[str], pattern: str) -> Array:
+    found = pc.match_substring_regex(pa.array(texts, pa.large_string()), pattern)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+class Records:
+    """Yields each record as a Row, and after `gather` most of them in Runs.
+
+    `blocks` gives lists of lines without their ends, and `more` single lines from the same place
+    in the file. `before` counts the lines above the first block.
+    """
+
+    def __init__(
+        self,
+        blocks: Iterable[list[str]],
+        more: Iterator[str],
+        dialect: Dialect,
+        before: int,
+        path: Path,
+    ) -> None:
+        self._blocks, self._more, self._dialect = blocks, more, dialect
+        self._before, self._path = before, path
+        self._sep = rf"\x{{{ord(dialect.sep):x}}}"  # as Arrow's regular expressions spell it
+        self._singled_out: str | None = None
+
+    def gather(self, starts: Iterable[str], *, lone: bool) -> None:
+        """From here on, give Rows only for records that may be empty or begin like `starts`.
+
+        In those patterns, _ is anything but a letter or digit. With `lone`, a record that may have
+        just one value is a Row too.
+        """
+        sep = self._sep
+        field = rf'(?:"(?:[^"]|"")*")?[^{sep}]*' if lone else ""
+        pattern = "|".join([f"{field}_*$", *starts])
+        self._singled_out = f"(?i)^_*(?:{pattern})".replace("_", f"(?:[^0-9a-z]|{sep})")
+
+    def _bad_quote(self, line: int, error: csv.Error) -> TableError:
+        return TableError(
+            f"{self._path}, line {line}: a quote is not closed, or a field is too long ({error}). "
+            'Pass --no-quotes if " is plain text here.'
+        )
+
+    def _row(self, line: int, record: str) -> Row:
+        try:
+            cells = next(self._dialect.split([record]))
+        except csv.Error as error:
+            raise self._bad_quote(line, error) from None
+        check_limit(len(cells), MOST_COLUMNS, "columns", self._path)
+        return Row(line, cells)
+
+    def _spanning(self, lines: Iterable[str], line: int) -> list[str]:
+        """The lines of the record that starts with the first of these, in which a quote opens."""
+        record: list[str] = []
+
+        def feed() -> Iterator[str]:
+            size = 0
+            for text in lines:
+                check_limit(
+                    size := size + len(text), LONGEST_ROW, "characters in one row", self._path
+                )
+                record.append(text.strip() if self._dialect.sep == " " else text)
+                yield record[-1] + "\n"
+
+        try:
+            # Lenient parsing allows a space after a closing quote, but would also let a stray
+            # quote swallow the lines below it.
+            cells = next(self._dialect.split(feed(), strict=True))
+        except csv.Error as error:
+            raise self._bad_quote(line, error) from None
+        if self._dialect.quotes is None and _are_rows(record, self._dialect.sep, len(cells)):
+            raise TableError(
+                f"{self._path}, lines {line} to {line + len(record) - 1}: quotes join these into "
+                'one row, yet each looks like a row. Pass --no-quotes if " is plain text '
+                "here, as a ditto or inch mark is, or else --quotes."
+            )
+        return record
+
+    def _whole_records(self) -> Iterator[tuple[Run, Array]]:
+        """Each block's records, and a mask of those with spaces that Arrow would not skip."""
+        sep, line = self._sep, self._before + 1
+        field = rf' *(?:"(?:[^"]|"")*"(?:[^"{sep}][^{sep}]*)?|[^" {sep}][^{sep}]*)?'
+        for block in self._blocks:
+            marked = ['"' in text for text in block] if self._dialect.quotes is not False else []
+            if self._dialect.sep == " ":
+                block = [text.strip() for text in block]
+                block = [text if '"' in text else re.sub("  +", " ", text) for text in block]
+            starts, end = np.ones(len(block), bool), 0
+            if any(marked):
+                closed = _matching(block, f"^{field}(?:{sep}{field})*$")
+                for i in np.flatnonzero(~closed).tolist():
+                    if starts[i]:
+                        below = chain(map(block.__getitem__, range(i, len(block))), self._more)
+                        record = self._spanning(below, line + i)
+                        block[i], end = "\n".join(record), i + len(record)
+                        starts[i + 1 : end] = False
+            kept = np.flatnonzero(starts)
+            records = [block[i] for i in kept.tolist()]
+            spaced = np.zeros(len(records), bool)
+            if self._dialect.sep == " ":
+                spaced = _matching(records, "  ")
+            elif any(marked):
+                spaced = _matching(records, f'(?:^|{sep}) +"')
+            yield Run(line + kept, records), spaced
+            line += max(end, len(block))
+
+    def __iter__(self) -> Iterator[Row | Run]:
+        for run, spaced in self._whole_records():
+            done, count = 0, len(run.records)
+            while self._singled_out is None and done < count:
+                yield self._row(int(run.lines[done]), run.records[done])
+                done += 1
+            if self._singled_out is None:
+                continue
+            singled = spaced | _matching(run.records, self._singled_out)
+            for i in (done + np.flatnonzero(singled[done:])).tolist():
+                if done < i:
+                    yield run.part(done, i)
+                yield self._row(int(run.lines[i]), run.records[i])
+                done = i + 1
+            if done < count:
+                yield run.part(done, count)
+
+    def _parse(self, records: list[str], width: int) -> tuple[Any, list[int]]:
+        """A table of the records that have `width` fields, and the indices of the others."""
+        others: list[int] = []
+
+        def note(row: Any) -> str:
+            others.append(row.number - 2)
+            return "skip"
+
+        # Arrow would drop a byte-order mark that began its input, so a line to skip comes first.
+        text, sep = "\n".join(["", *records, ""]), self._dialect.sep
+        stand_in = sep if sep.isascii() and sep != "\0" else "\x1f"  # Arrow takes only ASCII
+        data, names = text.replace(sep, stand_in).encode(), list(map(str, range(width)))
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(
+                use_threads=False,  # with threads, it does not number the rows
+                block_size=min(len(data) + 1, _LARGEST_BLOCK),
+                skip_rows=1,
+                column_names=names,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=stand_in,
+                quote_char=self._dialect.quotes is not False and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+            ),
+        )
+        cells = pa.concat_arrays([part for column in table.columns for part in column.chunks])
+        return cells if stand_in == sep else pc.replace_substring(cells, stand_in, sep), others
+
+    def _singly(self, rows: list[Row | Run]) -> Iterator[Row]:
+        for row in rows:
+            yield from (
+                map(self._row, row.lines.tolist(), row.records) if isinstance(row, Run) else [row]
+            )
+
+    def columns(
+        self, rows: list[Row | Run], lines: Array, width: int, regular: Callable[[Row], list[Any]]
+    ) -> list[Array]:
+        """The rows' cells by column. `regular` gives a row `width` cells, or refuses it."""
+        if width > _WIDE:
+            parts = [pa.array(regular(row), pa.large_string()) for row in self._singly(rows)]
+            return rows_as_columns(pa.concat_arrays(parts).fill_null(""), len(lines))
+        records: list[str] = []
+        for row in rows:
+            if isinstance(row, Run):
+                records += row.records
+            else:
+                records.append(self._dialect.join(regular(row)))
+        cells, others = self._parse(records, width)
+        if others:
+            for i in others:
+                records[i] = self._dialect.join(regular(self._row(int(lines[i]), records[i])))
+            cells, _ = self._parse(records, width)
+        return text_columns(cells, len(records), width)
+
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 # On a tie the earlier wins: commas occur inside numbers and text far more often than the others.

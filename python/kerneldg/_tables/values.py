@@ -12,8 +12,7 @@ from .._base.text import BOOLEANS, LARGEST_NUMBER, as_text, listed, meaning
 from .chunks import Chunk
 from .limits import TableError, TableNote
 from .missing_option import gaps_by_column
-from .spelled import Spelled
-from .spelling import MISSING, MISSING_NUMBER, read_number, read_numbers
+from .spelling import MISSING, MISSING_NUMBER, Spelled, read_number, read_numbers
 
 _ERRORS = frozenset(word for word in MISSING if word[:1] == "#") - {"#n/a", "#nv"}
 _FLOATS = np.float16, np.float32, np.float64

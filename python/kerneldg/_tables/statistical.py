@@ -1,4 +1,4 @@
-"""Stata files, through pandas."""
+"""Stata, SPSS and SAS files, with their value labels and declared missing codes."""
 
 from collections import Counter
 from collections.abc import Iterator
