@@ -231,7 +231,7 @@ FOREIGN = [
     ("SAS", b"HEADER RECORD*******LIBRARY HEADER RECORD"),
     ("RDS", gzip.compress(b"X\n\0\0\0\3" + bytes(40))),
     ("Feather", b"ARROW1\0\0"),
-    ("ods", zipped("META-INF/manifest.xml")),
+    ("xlsb", zipped("xl/workbook.bin")),
     ("pickle", pickle.dumps(TABLE)),
     ("RDS", bz2.compress(b"X\n\0\0\0\3")),
     ("RDS", lzma.compress(b"X\n\0\0\0\3")),

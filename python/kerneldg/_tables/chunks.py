@@ -27,6 +27,12 @@ class ReadOptions:
     every_record: bool = False  # whether an empty record is a row, as where each gets an answer
 
 
+class Labelled(str):
+    """A value's label. Where a number is wanted, the cell is its `code`, or missing if NaN."""
+
+    code: float
+
+
 class Row(NamedTuple):
     """A row of a text file or a sheet, with its number there, from 1."""
 

@@ -28,9 +28,9 @@ from .limits import MOST_DOMAINS, TableError, TableNote, check_limit, damaged_as
 from .matrices import read_mat, read_npz
 from .parquet import is_partitioned, read_parquet, read_partitions
 from .spillover import cannot_compensate
-from .statistical import read_stata
+from .statistical import SAS_START, SPSS_START, XPORT_START, read_spss_or_sas, read_stata
 from .text import read_text
-from .workbooks import read_excel, read_xls
+from .workbooks import read_excel, read_ods, read_xls
 
 Reader = Callable[[Path, ReadOptions], Iterator[Chunk]]
 
@@ -40,7 +40,11 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".arff", ".libsvm", ".svm", ".svmlight"), read_text),
     ".xls": read_text,  # a real one is known by its first bytes; instruments give text this name
+    ".ods": read_ods,
     ".dta": read_stata,
+    **dict.fromkeys((".sav", ".zsav"), partial(read_spss_or_sas, kind="sav")),
+    ".sas7bdat": partial(read_spss_or_sas, kind="sas7bdat"),
+    ".xpt": partial(read_spss_or_sas, kind="xport"),
     ".h5ad": read_obs,
     **dict.fromkeys((".fcs", ".lmd"), read_fcs),
     ".npz": read_npz,
@@ -49,6 +53,9 @@ _READERS: dict[str, Reader] = {
 _STARTS: dict[bytes, Reader] = {
     HDF5_START: read_obs,
     FCS_START: read_fcs,
+    SPSS_START: _READERS[".sav"],
+    SAS_START: _READERS[".sas7bdat"],
+    XPORT_START: _READERS[".xpt"],
     rb"PAR1\x15": read_parquet,
     rb"MATLAB (5\.0|7\.3)": read_mat,
     rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0": read_stata,
@@ -80,6 +87,8 @@ def _reader(path: Path) -> Reader:
             members = archive.namelist()
         if "[Content_Types].xml" in members:
             return read_excel
+        if "META-INF/manifest.xml" in members:
+            return read_ods
         if any(name.endswith(".npy") for name in members):
             return read_npz
     if is_packed(start):

@@ -25,8 +25,6 @@ _R_DATA = "an R data file (RDS or RData)"
 _R_START = rb"(RD[XAB][23]\n)?(X\n\0\0\0[\x02\x03]|A\n[23]\n\d{6}\n)"
 _BINARY = {
     rb"CDF[\x01\x02\x05]": "a NetCDF file",
-    rb"\$FL[23]@": "an SPSS file",
-    rb"\0{12}\xc2\xea\x81|HEADER RECORD\*{7}": "a SAS file",
     _R_START: _R_DATA,
     rb"ARROW1\0|FEA1\0|\xff{4}..\0\0": "a Feather or Arrow file",
     rb"\x80[\x02-\x05]": "a Python pickle",
@@ -47,7 +45,6 @@ _WITH_OWN_REMEDY = {
     b"%PDF": "a PDF file, not a table",
 }
 _MEMBERS = {
-    "META-INF/manifest.xml": "an OpenDocument file (ods)",
     "xl/workbook.bin": "a binary Excel workbook (xlsb)",
     "word/document.xml": "a Word document",
     "Index/Document.iwa": "an Apple Numbers file",
@@ -111,6 +108,7 @@ _NOT_TEXT: tuple[bytes, ...] = (
     b"<stata_dta>",
     b"\xd0\xcf\x11\xe0",
 )
+_NOT_TEXT += (b"$FL2@", b"$FL3@", bytes(12) + b"\xc2\xea\x81", b"HEADER RECORD*******")
 _NOT_TEXT += (b"MATLAB 7.3", b"\x89HDF", b"FCS2.0 ", b"FCS3.0 ", b"FCS3.1 ", b"FCS3.2 ")
 
 

@@ -88,6 +88,7 @@ class EmptyRows:
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
 _MOST_FOOTER_ROWS = 20
+_MOST_DESCRIPTION_ROWS = 5  # survey tools write two, and data loggers three
 _SAMPLE_COLUMNS = 200  # half from each end; more would only slow the search for the header
 _SAMPLE_LETTERS = 20  # of the header, by which a record may be the header again
 _UNIT = re.compile(r"[-\u2013\u2014=]+|\[.*\]|\(.*\)")
@@ -210,20 +211,28 @@ def _locate(
             _check_not_numbered(sample, top, f"{where} {rows[top].line}")
         return None, top
     start = header + 1
-    if len(rows) > start + 1 and _holds_units(sample, start):
+    last = min(len(rows) - 1, start + _MOST_DESCRIPTION_ROWS)
+    while start < last and _describes(sample, start, first=start == header + 1):
         warn(
-            f"{where} {rows[start].line} has no numbers where the rows below do, and is "
-            f"skipped as a row of units: {listed(filter(None, sample.rows[start]), 3)}."
+            f"{where} {rows[start].line} has no numbers where the rows below do, and is skipped "
+            f"as a row of units or notes: {listed(filter(None, sample.rows[start]), 3)}."
         )
         start += 1
     return header, start
 
 
-def _holds_units(sample: _Sample, i: int) -> bool:
+def _describes(sample: _Sample, i: int, *, first: bool) -> bool:
+    """Whether a row below the header holds units, questions or other notes on the columns."""
     if sample.numbers(i) or sample.recurs(i):
         return False
+    filled = list(filter(None, sample.rows[i]))
+    if all(map(_UNIT.fullmatch, filled)):
+        return True
     # One bare word may as well be a bad value, which is reported as such.
-    return sample.words(i) > 1 or all(map(_UNIT.fullmatch, filter(None, sample.rows[i])))
+    if sample.words(i) < 2:
+        phrases = all(" " in cell or cell[0] == "{" for cell in filled)
+        return bool(sample.words(i)) and len(filled) > 1 and phrases
+    return first or 2 * sample.words(i) > len(sample.numeric)
 
 
 def _check_not_numbered(sample: _Sample, i: int, where: str) -> None:

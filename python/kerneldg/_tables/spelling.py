@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -86,7 +86,7 @@ def is_word(text: str) -> bool:
 
 
 _GROUP_CELLS = 10_000  # enough that the fixed cost of calling Arrow is small
-_USUAL_GAPS = ["", "NA", "NaN", "nan", "N/A", "NULL", "null", "?"]
+USUAL_GAPS = ["", "NA", "NaN", "nan", "N/A", "NULL", "null", "?"]
 
 
 class _Cells:
@@ -98,7 +98,7 @@ class _Cells:
 
     @cached_property
     def filled(self) -> Array:
-        gaps = pc.is_in(self.texts, pa.array(_USUAL_GAPS, self.texts.type))
+        gaps = pc.is_in(self.texts, pa.array(USUAL_GAPS, self.texts.type))
         return ~np.asarray(gaps.to_numpy(zero_copy_only=False))
 
     @cached_property
@@ -110,6 +110,19 @@ class _Cells:
         if mark not in self._numbers:
             self._numbers[mark] = read_numbers(self.texts, mark)
         return self._numbers[mark]
+
+
+class _Floats(_Cells):
+    """A column that was parsed as numbers with a point. Its text is parsed only if asked for."""
+
+    def __init__(self, floats: Any, texts: Callable[[], Any]) -> None:
+        self._texts = texts
+        self._numbers = {".": floats.to_numpy(zero_copy_only=False)}
+        self.filled = floats.is_valid().to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def texts(self) -> Any:
+        return self._texts()
 
 
 class Spelled:
@@ -159,6 +172,25 @@ def text_columns(texts: Any, rows: int, width: int) -> list[Array]:
     groups = [_Cells(texts.slice(j * rows, group * rows)) for j in range(0, width, group)]
     columns = [Spelled(groups[j // group], j % group * rows, offsets) for j in range(width)]
     return cast("list[Array]", columns)
+
+
+def holds_fractions(column: Any) -> bool:
+    """Whether one of `text_columns` has only gaps and numbers with a point, not all whole."""
+    numbers = column.numbers(".")
+    return bool(
+        (numbers > np.floor(numbers)).any() and not np.isnan(numbers[column.filled()]).any()
+    )
+
+
+def parsed_columns(columns: list[Any], as_strings: Callable[[], list[Any]]) -> list[Array]:
+    """A chunk's columns, from Arrow's floats and strings. `as_strings` parses them again."""
+    strings, offsets = cache(as_strings), np.arange(len(columns[0]))
+
+    def cells(j: int, column: Any) -> _Cells:
+        is_text = column.type == pa.large_string()
+        return _Cells(column) if is_text else _Floats(column, lambda: strings()[j])
+
+    return cast("list[Array]", [Spelled(cells(*own), 0, offsets) for own in enumerate(columns)])
 
 
 def rows_as_columns(texts: Any, rows: int) -> list[Array]:

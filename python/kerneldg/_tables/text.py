@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -28,7 +28,7 @@ from .chunks import Chunk, ReadOptions, Row, Run
 from .first_bytes import START_BYTES, check_text, unpacked
 from .layout import SAMPLE_ROWS, find_table
 from .limits import LONGEST_ROW, MOST_COLUMNS, TableError, check_limit
-from .spelling import rows_as_columns, text_columns
+from .spelling import USUAL_GAPS, holds_fractions, parsed_columns, rows_as_columns, text_columns
 
 _LARGEST_BLOCK = 2**30  # bytes; Arrow counts them in 32 bits
 # Arrow's parser takes as long to set up a column as the csv module takes over 150 cells, and a
@@ -89,6 +89,7 @@ class Records:
         self._before, self._path = before, path
         self._sep = rf"\x{{{ord(dialect.sep):x}}}"  # as Arrow's regular expressions spell it
         self._singled_out: str | None = None
+        self._floats: list[int] | None = None  # the columns of fractions, as the first chunk shows
 
     def gather(self, starts: Iterable[str], *, lone: bool) -> None:
         """From here on, give Rows only for records that may be empty or begin like `starts`.
@@ -161,7 +162,7 @@ class Records:
                         block[i], end = "\n".join(record), i + len(record)
                         starts[i + 1 : end] = False
             kept = np.flatnonzero(starts)
-            records = [block[i] for i in kept.tolist()]
+            records = [block[i] for i in kept.tolist()] if end else block
             spaced = np.zeros(len(records), bool)
             if self._dialect.sep == " ":
                 spaced = _matching(records, "  ")
@@ -187,18 +188,20 @@ class Records:
             if done < count:
                 yield run.part(done, count)
 
-    def _parse(self, records: list[str], width: int) -> tuple[Any, list[int]]:
-        """A table of the records that have `width` fields, and the indices of the others."""
+    def _parse(
+        self, text: str, width: int, floats: Collection[int] = ()
+    ) -> tuple[list[Any], list[int]]:
+        """The columns of the records that have `width` fields, and the indices of the others."""
         others: list[int] = []
 
         def note(row: Any) -> str:
             others.append(row.number - 2)
             return "skip"
 
-        # Arrow would drop a byte-order mark that began its input, so a line to skip comes first.
-        text, sep = "\n".join(["", *records, ""]), self._dialect.sep
+        sep = self._dialect.sep
         stand_in = sep if sep.isascii() and sep != "\0" else "\x1f"  # Arrow takes only ASCII
         data, names = text.replace(sep, stand_in).encode(), list(map(str, range(width)))
+        types = dict.fromkeys(names, pa.large_string()) | {names[j]: pa.float64() for j in floats}
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
@@ -214,12 +217,24 @@ class Records:
                 ignore_empty_lines=False,
                 invalid_row_handler=note,
             ),
-            arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=USUAL_GAPS),
         )
-        cells = pa.concat_arrays([part for column in table.columns for part in column.chunks])
-        return cells if stand_in == sep else pc.replace_substring(cells, stand_in, sep), others
+        columns = [column.combine_chunks() for column in table.columns]
+        if stand_in != sep:
+            columns = [
+                column if j in floats else pc.replace_substring(column, stand_in, sep)
+                for j, column in enumerate(columns)
+            ]
+        return columns, others
+
+    def _with_floats(self, text: str, width: int, floats: list[int]) -> list[Array] | None:
+        """The columns, with `floats` parsed straight to numbers; or None if they are not that."""
+        try:
+            columns, others = self._parse(text, width, floats)
+        except pa.ArrowInvalid:
+            self._floats = []
+            return None
+        return None if others else parsed_columns(columns, lambda: self._parse(text, width)[0])
 
     def _singly(self, rows: list[Row | Run]) -> Iterator[Row]:
         for row in rows:
@@ -240,15 +255,22 @@ class Records:
                 records += row.records
             else:
                 records.append(self._dialect.join(regular(row)))
-        cells, others = self._parse(records, width)
+        # Arrow would drop a byte-order mark that began its input, so a line to skip comes first.
+        text = "\n".join(["", *records, ""])
+        if self._floats and (columns := self._with_floats(text, width, self._floats)):
+            return columns
+        cells, others = self._parse(text, width)
         if others:
             for i in others:
                 records[i] = self._dialect.join(regular(self._row(int(lines[i]), records[i])))
-            cells, _ = self._parse(records, width)
-        return text_columns(cells, len(records), width)
+            cells, _ = self._parse("\n".join(["", *records, ""]), width)
+        columns = text_columns(pa.concat_arrays(cells), len(records), width)
+        if self._floats is None:
+            self._floats = [j for j, column in enumerate(columns) if holds_fractions(column)]
+        return columns
 
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # On a tie the earlier wins: commas occur inside numbers and text far more often than the others.
 _SEPARATORS = "\t;|,"
 _BLOCK = 2**20
@@ -265,18 +287,16 @@ def _telling_block(file: IO[bytes]) -> bytes:
     return bytes(block)
 
 
-def _ascii_share(text: str) -> float:
-    return (len(text.encode("ascii", "ignore")) - text.count("\0")) / max(1, len(text))
-
-
 def _encoding(file: IO[bytes], path: Path) -> str:
-    # The library ranks readings as prose, and would take a short UTF-8 table for Chinese or for
-    # Windows-1252. So it rejects none as noise, and they are ranked by digits and separators.
-    readings = from_bytes(
-        _telling_block(file), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-    )
-    best = max(readings, key=lambda reading: _ascii_share(str(reading)), default=None)
-    if best is None or not _ascii_share(str(best)):
+    block = _telling_block(file)
+    # The library judges text as prose, which a table is not. So it may reject nothing as noise,
+    # and is offered only what can be: separators have NULs in UTF-16, and no accident makes UTF-8.
+    is_utf8 = block.decode(errors="ignore").encode() == block
+    possible = ["utf_8" if is_utf8 else "cp1252", *(_WIDE_ENCODINGS if b"\0" in block else ())]
+    best = from_bytes(
+        block, cp_isolation=possible, threshold=100, preemptive_behaviour=False
+    ).best()
+    if best is None or not re.search("[\t-~]", str(best)):
         raise TableError(
             f"{path} is not text, xlsx, Parquet, npz or mat. If it is text, name its encoding with "
             "--encoding, such as cp1251, gbk, shift_jis or cp949."

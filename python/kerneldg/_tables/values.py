@@ -1,5 +1,6 @@
 """From a file's cells to numbers and text."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 from .._base import Array
 from .._base.checks import warn
 from .._base.text import BOOLEANS, LARGEST_NUMBER, as_text, listed, meaning
-from .chunks import Chunk
+from .chunks import Chunk, Labelled
 from .limits import TableError, TableNote
 from .missing_option import gaps_by_column
 from .spelling import MISSING, MISSING_NUMBER, Spelled, read_number, read_numbers
 
 _ERRORS = frozenset(word for word in MISSING if word[:1] == "#") - {"#n/a", "#nv"}
+_OPTIONS = re.compile(r"[1-9]\d?(, ?[1-9]\d?)*")
 _FLOATS = np.float16, np.float32, np.float64
 _FEW_CELLS = 20  # so many are read one by one in the time that a call of Arrow takes
 
@@ -45,6 +47,18 @@ def texts(column: Array, missing: Collection[str] = ()) -> Array:
     return np.fromiter(cleaned, object, len(values))[codes]
 
 
+def _ticked_boxes(column: Array) -> bool:
+    """Whether the cells list chosen options, as "3", "2,4" and "1,2,5" do, in rising order."""
+    written = {text for text in texts(column) if text.lower() not in MISSING_NUMBER}
+    if not all(map(_OPTIONS.fullmatch, written)):
+        return False
+    lists = [list(map(int, text.split(","))) for text in written]
+    ends = {options[-1] for options in lists if len(options) > 1}
+    # Halves, as in 1,5 and 2,5, rise too. And each option that is ticked first is a small number.
+    rising = all(options == sorted(set(options)) for options in lists)
+    return rising and len(ends) > 1 and not ends <= {5, 25, 75} and max(lists)[0] <= max(ends) + 1
+
+
 def _may_have_marks(column: Array) -> bool:
     return (
         column.may_have_marks() if isinstance(column, Spelled) else column.dtype.kind not in "fiu"
@@ -68,6 +82,7 @@ class Values:
     def __init__(self, mark: str | None, missing: Sequence[str], names: Sequence[str]) -> None:
         self.mark = mark
         self.missing = gaps_by_column(missing, names)
+        self._ticked: set[int] | None = None  # columns whose commas separate options
 
     def categories(self, cells: Chunk, j: int) -> Array:
         return texts(cells.columns[j], MISSING | self.missing[j])
@@ -145,11 +160,37 @@ class Values:
                 odd |= np.isin(values, [float(kind(code)) for kind in _FLOATS])
         return values, ~odd.any(axis=1)
 
+    def _find_ticked(self, cells: Chunk, columns: list[int]) -> set[int]:
+        """The columns of ticked boxes, unless another column shows that commas are decimal."""
+        if self._ticked is None:
+            self._ticked = set()
+            for j in columns:
+                if not _may_have_marks(column := cells.columns[j]):
+                    continue
+                if _ticked_boxes(column):
+                    self._ticked.add(j)
+                    continue
+                read = self._read(cells, j, both=True)
+                if read.comma is not None and (np.isnan(read.point) > np.isnan(read.comma)).any():
+                    self._ticked.clear()
+                    break
+            if self._ticked:
+                warn(
+                    f"{cells.source}: the commas in "
+                    f"{listed(cells.names[j] for j in sorted(self._ticked))} seem to separate "
+                    "ticked boxes, so each combination is a category. If they are decimal marks, "
+                    "pass --decimal ,"
+                )
+        return self._ticked
+
     def only_numbers(self, cells: Chunk, columns: Sequence[int]) -> Array:
         """A mask of the columns in which `count` is sure to find no word and no boolean."""
         found = np.zeros(len(columns), bool)
         for mark in self.mark or ".,":
             left = np.flatnonzero(~found)
+            if mark == "," and self.mark is None:
+                ticked = self._find_ticked(cells, [columns[i] for i in left.tolist()])
+                left = left[[columns[i] not in ticked for i in left.tolist()]]
             found[left] = self._at_once(cells, [columns[i] for i in left.tolist()], mark)[1]
         return found
 
@@ -162,6 +203,8 @@ class Values:
 
     def count(self, cells: Chunk, j: int) -> tuple[int, int, int]:
         """How many of a column's cells are numbers, how many booleans, and how many words."""
+        if j in (self._ticked or ()):
+            return 0, 0, len(cells.lines)
         read = self._read(cells, j, both=False)
         known = ~np.isnan(read.point)
         if read.comma is not None:
@@ -207,6 +250,12 @@ class Values:
         column = cells.columns[j]
         read = self._read(cells, j, both=False)
         values, bad = read.point, read.words
+        if bad.any() and not isinstance(column, Spelled):
+            for row, cell in enumerate(column):
+                if isinstance(cell, Labelled):
+                    values[row], bad[row] = cell.code, False
+                    if read.comma is not None:
+                        read.comma[row] = cell.code
         if read.comma is not None:
             values, other = (read.comma, values) if self.mark == "," else (values, read.comma)
             if (clash := np.isnan(values) & ~np.isnan(other)).any():

@@ -8,9 +8,12 @@ size, its merged ranges and its formulas with no saved value.
 
 import io
 import re
+import tempfile
 import warnings
+import zipfile
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import islice
@@ -37,6 +40,8 @@ from .limits import (
 )
 from .spelling import is_word
 
+_CELL_BYTES = 25  # the least that a cell with a reference and a value takes in a large sheet
+
 Place = tuple[int, int]  # row and column, from 1
 
 
@@ -46,18 +51,27 @@ class Marks:
     unsaved: set[Place] = field(default_factory=set)
 
 
-def read_marks(xml: IO[bytes], *, recalculates: bool) -> Marks:
-    """Scan a sheet. `recalculates` says that the workbook asks to be computed when opened."""
+def _check_size(cells: int, path: Path) -> None:
+    check_limit(cells, MOST_SHEET_CELLS, "cells in one sheet", path)
+
+
+def read_marks(xml: IO[bytes], n_bytes: int, path: Path, *, recalculates: bool) -> Marks:
+    """Scan a sheet, and refuse it if it is too large.
+
+    `recalculates` says that the workbook asks to be computed when opened.
+    """
     references = require("openpyxl.utils.cell", "excel")
     marks, zeros = Marks(), set[Place]()
     row = column = 0
+    spanned = 0  # the cells above this row, up to the last of each row
+    filled = last_filled = widest = 0  # how many rows have a value, and how far those reach
     cell: dict[str, str] = {}
     formula = computed = False
     value: list[str] | None = None
     parser = expat.ParserCreate(namespace_separator=" ")
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, cell, formula, value
+        nonlocal row, column, cell, formula, value, spanned, filled, last_filled, widest
         tag = tag.rpartition(" ")[2]
         if tag == "c":
             cell, formula, value = attributes, False, None
@@ -68,7 +82,15 @@ def read_marks(xml: IO[bytes], *, recalculates: bool) -> Marks:
         elif formula and tag in ("v", "is"):
             value = []
             parser.CharacterDataHandler = value.append
+        elif tag in ("v", "is"):
+            filled, last_filled, widest = filled + (row != last_filled), row, max(widest, column)
+        elif tag == "dimension" and n_bytes > _CELL_BYTES * MOST_SHEET_CELLS:
+            # Some programs record a wrong size, so it counts only where the bytes bear it out.
+            right, bottom = references.range_boundaries(attributes["ref"])[2:]
+            _check_size((right or 0) * (bottom or 0), path)
         elif tag == "row":
+            spanned += column
+            _check_size(max(spanned, filled * widest), path)
             row, column = int(float(attributes.get("r", row + 1))), 0
         elif tag == "mergeCell":
             left, top, right, bottom = references.range_boundaries(attributes["ref"])
@@ -89,6 +111,7 @@ def read_marks(xml: IO[bytes], *, recalculates: bool) -> Marks:
 
     parser.StartElementHandler = start
     parser.ParseFile(xml)
+    _check_size(max(spanned + column, filled * widest), path)
     if recalculates and not computed:  # XlsxWriter saves 0 for every formula
         marks.unsaved.update(zeros)
     return marks
@@ -162,6 +185,8 @@ def choose_sheet(sheets: list[Sheet], path: Path, options: ReadOptions) -> int:
 _XLSX = "an xlsx workbook"
 _MOST_ROWS = 2**20  # the format's own limit
 _UNSAVED = "#N/A"
+_ESCAPED = re.compile("_x(00[01][0-9A-Fa-f])_")  # a control character
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(spreadsheetml|officeDocument)/")
 _RECALCULATES = re.compile(rb"fullCalcOnLoad=.(1|true)")
 
 
@@ -172,7 +197,10 @@ class _Unsaved(str):
 
 
 def _unsaved(path: Path, row: int, column: int) -> _Unsaved:
-    letter = require("openpyxl.utils", "excel").get_column_letter(column)
+    letter = ""
+    while column:
+        column, last = divmod(column - 1, 26)
+        letter = chr(ord("A") + last) + letter
     cell = _Unsaved(_UNSAVED)
     cell.refusal = Unreadable(
         f"{path}, cell {letter}{row} has a formula with no saved value. Open the workbook in a "
@@ -183,6 +211,8 @@ def _unsaved(path: Path, row: int, column: int) -> _Unsaved:
 
 def _xlsx_value(cell: Any) -> Any:
     value = cell.value
+    if type(value) is str and "_x" in value:  # openpyxl leaves the format's escapes as they are
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # 7, shown as 007
     if isinstance(value, timedelta):
@@ -202,7 +232,7 @@ def _xlsx_rows(sheet: Any, path: Path, marks: Marks) -> Iterator[Row]:
             spans = bool(marks.merged) and merges.fill(line, cells)
             size += len(cells)
             check_limit(line, _MOST_ROWS, "rows", path)
-            check_limit(size, MOST_SHEET_CELLS, "cells in one sheet", path)
+            _check_size(size, path)
             while cells and cells[-1] is None:
                 cells.pop()
             # pandas writes a gap as empty text; a row that is only formatted has none.
@@ -223,13 +253,40 @@ def _refusing_unsaved(cells: Chunk) -> Chunk:
     return replace(cells, columns=columns)
 
 
+@contextmanager
+def _transitional(path: Path) -> Iterator[IO[bytes]]:
+    """The workbook; or, if it is Strict Open XML, a copy in the namespaces that openpyxl knows."""
+    with damaged_as_error(path, _XLSX):
+        check_archive(path)
+        with zipfile.ZipFile(path) as archive:
+            books = (name for name in archive.namelist() if name.endswith("workbook.xml"))
+            strict = any(_STRICT.search(archive.read(name)) for name in books)
+    with tempfile.TemporaryFile() if strict else path.open("rb") as file:
+        if strict:
+            usual = rb"http://schemas.openxmlformats.org/\1/2006/"
+            with (
+                damaged_as_error(path, _XLSX),
+                zipfile.ZipFile(path) as archive,
+                zipfile.ZipFile(file, "w") as copy,
+            ):
+                for name in archive.namelist():
+                    copy.writestr(name, _STRICT.sub(usual, archive.read(name)))
+        yield file
+
+
+def _table(rows: Iterator[Row], marks: Marks, path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    for cells in find_table(islice(rows, options.skip_rows, None), str(path), options):
+        if marks.unsaved and _UNSAVED in cells.names:
+            raise TableError(_unsaved(path, *min(marks.unsaved)).refusal.problem)
+        yield _refusing_unsaved(cells) if marks.unsaved else cells
+
+
 def read_excel(path: Path, options: ReadOptions) -> Iterator[Chunk]:
     """Read one sheet, with the values that its formulas had when it was saved."""
     excel = require("openpyxl.reader.excel", "excel")
-    with path.open("rb") as file:
+    with _transitional(path) as file:
         with damaged_as_error(path, _XLSX), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-            check_archive(path)
             reader = excel.ExcelReader(file, read_only=True, data_only=True, keep_links=False)
             reader.read()
         with closing(reader.wb) as book:
@@ -241,13 +298,11 @@ def read_excel(path: Path, options: ReadOptions) -> Iterator[Chunk]:
             with damaged_as_error(path, _XLSX):
                 parts = {own.name: link.target for own, link in reader.parser.find_sheets()}
                 settings = reader.archive.read(reader.parser.workbook_part_name)
-                with reader.archive.open(parts[sheet.title]) as xml:
-                    marks = read_marks(xml, recalculates=bool(_RECALCULATES.search(settings)))
-            rows = islice(_xlsx_rows(sheet, path, marks), options.skip_rows, None)
-            for cells in find_table(rows, str(path), options):
-                if marks.unsaved and _UNSAVED in cells.names:
-                    raise TableError(_unsaved(path, *min(marks.unsaved)).refusal.problem)
-                yield _refusing_unsaved(cells) if marks.unsaved else cells
+                part = reader.archive.getinfo(parts[sheet.title])
+                recalculates = bool(_RECALCULATES.search(settings))
+                with reader.archive.open(part) as xml:
+                    marks = read_marks(xml, part.file_size, path, recalculates=recalculates)
+            yield from _table(_xlsx_rows(sheet, path, marks), marks, path, options)
 
 
 _XLS = "an xls workbook without a password"
@@ -298,4 +353,87 @@ def read_xls(path: Path, options: ReadOptions) -> Iterator[Chunk]:
         book = xlrd.open_workbook(path, logfile=io.StringIO(), formatting_info=True)
     sheets = [Sheet(s.name, not s.visibility, _xls_rows(xlrd, s, path)) for s in book.sheets()]
     rows = _xls_rows(xlrd, book.sheet_by_index(choose_sheet(sheets, path, options)), path)
-    yield from find_table(islice(rows, options.skip_rows, None), str(path), options)
+    yield from _table(rows, Marks(), path, options)
+
+
+_ODS = "an ods spreadsheet without a password"
+_ODS_CELL_BYTES = 80  # in calamine's grid, and then in a list
+
+
+def _scan_ods(xml: IO[bytes], path: Path) -> list[Marks]:
+    """Each sheet's marks. Calamine builds every sheet at once, so their sizes count together."""
+    sheets: list[Marks] = []
+    sizes: Counter[int] = Counter()
+    row = next_row = column = widest = 1
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, next_row, column, widest
+        tag = tag.rpartition(":")[2]
+        own = {name.rpartition(":")[2]: value for name, value in attributes.items()}
+        if tag == "table":
+            sheets.append(Marks())
+            next_row = widest = 1
+        elif tag == "table-row":
+            row, column = next_row, 1
+            next_row += int(own.get("number-rows-repeated", 1))
+        elif tag in ("table-cell", "covered-table-cell"):
+            place = row, column
+            column += int(own.get("number-columns-repeated", 1))
+            down, across = (int(own.get(f"number-{n}-spanned", 1)) for n in ("rows", "columns"))
+            if down * across > 1:
+                sheets[-1].merged[place] = (row + down - 1, place[1] + across - 1)
+            if "formula" in own and "value-type" not in own:
+                sheets[-1].unsaved.add(place)
+            if "formula" in own or "value-type" in own:
+                widest = max(widest, column - 1, place[1] + across - 1)
+                sizes[len(sheets)] = (next_row - 1) * widest
+                _check_size(sizes.total(), path)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    parser.ParseFile(xml)
+    check_room(_ODS_CELL_BYTES * sizes.total(), path)
+    return sheets
+
+
+def _ods_value(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return None if value == "" else value if type(value) in (str, int, float) else as_text(value)
+
+
+def _ods_rows(sheet: Any, path: Path, marks: Marks) -> Iterator[Row]:
+    grid = [list(map(_ods_value, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for line, column in marks.unsaved:
+        grid += [[] for _ in range(line - len(grid))]
+        _put(grid[line - 1], column, [_unsaved(path, line, column)])
+    merges = Merges(marks.merged)
+    for line, cells in enumerate(grid, 1):
+        sideways = bool(marks.merged) and merges.fill(line, cells)
+        while cells and cells[-1] is None:
+            cells.pop()
+        yield Row(line, cells, sideways)
+
+
+def read_ods(path: Path, options: ReadOptions) -> Iterator[Chunk]:
+    """Read one sheet, with the values that its formulas had when it was saved."""
+    calamine = require("python_calamine", "ods")
+    with damaged_as_error(path, _ODS), path.open("rb") as file:
+        check_archive(path)
+        with zipfile.ZipFile(path) as archive:
+            if b"spreadsheet" not in archive.read("mimetype"):
+                raise TableError(f"{path} is an OpenDocument file, but no spreadsheet.")
+            with archive.open("content.xml") as xml:
+                marks = _scan_ods(xml, path)
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        sheets = [
+            Sheet(
+                about.name,
+                about.visible == calamine.SheetVisibleEnum.Visible,
+                _ods_rows(book.get_sheet_by_name(about.name), path, own),
+            )
+            for about, own in zip(book.sheets_metadata, marks, strict=True)
+        ]
+    i = choose_sheet(sheets, path, options)
+    rows = _ods_rows(book.get_sheet_by_name(sheets[i].title), path, marks[i])
+    yield from _table(rows, marks[i], path, options)
