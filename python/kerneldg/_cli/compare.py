@@ -30,6 +30,7 @@ from .options import (
     make_encoder,
     read_dataset,
 )
+from .subjects import checked_subjects
 
 if TYPE_CHECKING:
     from .._estimators.preprocessing.table_encoder import TableEncoder
@@ -161,11 +162,16 @@ def run(args: argparse.Namespace) -> None:
     methods = make_methods(names, args)
     data = read_dataset(args)
     digests = _checksums([*data.files, *args.labels]) if args.report else []
-    if len(set(data.groups)) < 2:
-        raise ValueError(f"Every row is from {data.groups[0]!r}, so no site can be held out.")
+    subjects, one_site = checked_subjects(args, data), len(set(data.groups)) < 2
+    if one_site and (subjects is None or not subjects.any()):
+        site = repr(data.groups[0]) if data.groups[0] else "one site"
+        raise ValueError(
+            f"Every row is from {site}, so no site can be held out. To hold out subjects, name a "
+            "column of two or more with --subject."
+        )
     tell(f"Read {data.describe()}.")
     # Numbered before the fits, so that no note of theirs can bring a name into the report.
-    data, real_names = _numbered(data) if args.report else (data, {})
+    data, real_names = _numbered(data) if args.report and not one_site else (data, {})
     classes, usual = ([], RMSE) if regression else (sorted(set(data.y)), "accuracy")
     asked = usual if args.scoring is None else args.scoring
     scoring, scoring_notes = _make_scoring(asked, args.positive, classes)
@@ -182,6 +188,7 @@ def run(args: argparse.Namespace) -> None:
         data.X,
         data.y,
         data.groups,
+        subjects=subjects,
         scoring=scoring,
         max_folds=args.max_folds,
         preprocessor=encoder,
@@ -192,6 +199,8 @@ def run(args: argparse.Namespace) -> None:
         task=args.task,
         importances=args.report is not None,
     )
+    if one_site:
+        data = replace(data, groups=result.held_out.ids, domain="fold of subjects")
     reported = replace(result, notes=(*scoring_notes, *result.notes))
     result = _renamed(reported, real_names) if real_names else reported
     if args.json:

@@ -17,6 +17,7 @@ from .options import (
     make_encoder,
     read_dataset,
 )
+from .subjects import checked_subjects, fit_by_subject
 
 
 def add_parser(commands: Any) -> None:
@@ -48,7 +49,6 @@ def run(args: argparse.Namespace) -> None:
     """Train on every row, and save the model with its preprocessing."""
     from sklearn.pipeline import Pipeline
 
-    from .._estimators.trust import fit_with_trust
     from .._files.contents import refuse_rows, rows_foreseen
     from .._files.model_file import MODEL_FILE, write
     from .outputs import check_output, files_of
@@ -62,12 +62,13 @@ def run(args: argparse.Namespace) -> None:
     if "progress" in estimator.get_params() and sys.stderr.isatty():
         estimator.set_params(progress=True)
     data = read_dataset(args)
+    subjects = checked_subjects(args, data)
     tell(f"Read {data.describe()}.")
     if not keep:
         counted = len(data.y) if data.weights is None else int((data.weights > 0).sum())
         refuse_rows(rows_foreseen(estimator, counted))
     encoder = make_encoder(args, data)
-    fit_with_trust(estimator, encoder.fit_transform(data.X), data.y, data.groups, data.weights)
+    fit_by_subject(estimator, encoder.fit_transform(data.X), data, subjects)
     origin = Origin(
         label=data.label,
         domain=data.domain,

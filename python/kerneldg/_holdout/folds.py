@@ -75,6 +75,51 @@ def row_splits(
     return [(rows[dealt != i], rows[dealt == i]) for i in range(count)]
 
 
+# Subjects, whose rows must stay on one side of every fold.
+
+
+SUBJECT_FOLDS = 5
+
+
+def subject_folds(subjects: Array, y: Array) -> Array:
+    """Each row's fold of whole subjects. They are dealt in the order of their mean outcomes."""
+    subjects, ranks = (np.unique(values, return_inverse=True)[1] for values in (subjects, y))
+    sizes = np.bincount(subjects)
+    order = np.lexsort((-sizes, np.bincount(subjects, ranks) / sizes))
+    return deal(np.ones(len(sizes), int), order, SUBJECT_FOLDS)[subjects]
+
+
+def home_domains(subjects: Array, domains: Array) -> Array:
+    """For each row, the domain with most of its subject's rows. Ties are settled by lot."""
+    subjects, width = np.unique(subjects, return_inverse=True)[1], domains.max() + 1
+    pairs, counts = np.unique(subjects * width + domains, return_counts=True)
+    owner, domain = np.divmod(pairs, width)
+    best = np.flatnonzero(counts == np.maximum.reduceat(counts, _starts(owner))[owner])
+    starts = _starts(owner[best])
+    # Consecutive lots, so that subjects who are everywhere spread evenly.
+    lots = np.random.default_rng(0).permutation(len(starts))
+    return np.asarray(domain[best[starts + lots % np.diff(starts, append=len(best))]][subjects])
+
+
+def _starts(ordered: Array) -> Array:
+    return np.flatnonzero(np.diff(ordered, prepend=-1))
+
+
+def ids_for_fitting(ids: Array, subjects: Array | None, y: Array) -> Array:
+    """Domain ids under which any fold of whole domains is also one of whole subjects.
+
+    A subject's rows all get the id of its home domain. If that leaves one domain, the ids are folds
+    of subjects. Where nothing needs to change, the result is `ids` itself.
+    """
+    if subjects is None or len(np.unique(subjects)) in (1, len(subjects)):
+        return ids
+    names, domains = np.unique(ids, return_inverse=True)
+    homes = home_domains(subjects, domains)
+    if not np.ptp(homes):
+        return subject_folds(subjects, y)
+    return ids if np.array_equal(homes, domains) else np.asarray(names[homes])
+
+
 def can_learn_from(training: Training) -> bool:
     """Whether the rows differ, and hold more than one class or value."""
     return bool(len(training.labels) and np.ptp(training.answers)) and rows_differ(training.X)

@@ -53,7 +53,7 @@ from .._estimators.routing import (
 )
 from .._estimators.search import MDACV
 from .._holdout.fitting import require_room
-from .._holdout.folds import deal
+from .._holdout.folds import deal, home_domains, ids_for_fitting, subject_folds
 from .._holdout.scoring import (
     RMSE,
     HeldOutScorer,
@@ -74,6 +74,7 @@ from .._holdout.scoring import (
 )
 from .comparison import Comparison, KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
+from .leaks import refuse_leaks
 from .new_site import replayable
 
 # The arguments of `compare`, validated, and the folds that they give.
@@ -120,6 +121,17 @@ def read_task(estimators: Any, task: str | None) -> str:
     return task or next(iter(kinds), "classification")
 
 
+def _rows_to_test(subjects: Array, domains: Array) -> Array | None:
+    """None for all rows. If that costs a fold half its training rows, each subject's home rows."""
+    sizes, visits = np.bincount(domains), np.bincount(subjects)
+    domain, subject = np.divmod(np.unique(domains * len(visits) + subjects), len(visits))
+    left = len(domains) - np.bincount(domain, visits[subject])
+    if (2 * left > len(domains) - sizes).all():
+        return None
+    at_home = home_domains(subjects, domains) == domains
+    return np.asarray(at_home | ~np.isin(domains, domains[at_home]))
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """The rows of a comparison, without those of weight 0."""
@@ -133,10 +145,20 @@ class Design:
     weights: Array | None
     positions: Array  # each row's place in the input
     weightless: list[Any]  # the ids that have no row left
+    subjects: Array | None = None  # a number for each row's subject
+    tested: Array | None = None  # which rows are scored, if not all
+    one_site: bool = False  # if so, the domains are folds of its subjects
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, groups: Any, sample_weight: Any, task: str, preprocessor: Any
+        cls,
+        X: Any,
+        y: Any,
+        groups: Any,
+        sample_weight: Any,
+        task: str,
+        preprocessor: Any,
+        subjects: Any = None,
     ) -> Self:
         if preprocessor is not None and not hasattr(preprocessor, "transform"):
             raise ValueError(f"preprocessor must be a transformer or None; got {preprocessor!r}.")
@@ -148,6 +170,9 @@ class Design:
             check_for_baselines(X, "X")
         if not X.shape or not X.shape[0]:
             raise ValueError(f"X has no rows; got shape {X.shape}.")
+        if subjects is not None:
+            subjects = encode(as_ids(subjects, "subjects", X.shape[0]), "subjects")[1]
+            groups = np.zeros(X.shape[0], int) if groups is None else groups
         y, ids = as_ids(y, "y", X.shape[0]), as_ids(groups, "groups", X.shape[0]).copy()
         rows, lost = np.arange(len(y)), []
         if (weights := read_weights(sample_weight, len(y))) is not None:
@@ -158,6 +183,7 @@ class Design:
             lost = np.delete(names, domains[rows]).tolist()
             if len(rows) < len(y):
                 X, y, ids, weights = _safe_indexing(X, rows), y[rows], ids[rows], weights[rows]
+                subjects = None if subjects is None else subjects[rows]
         if task == "regression":
             classes, y = np.empty(0), continuous_values(y)
             if not np.ptp(y):
@@ -167,12 +193,30 @@ class Design:
             require_two_classes(classes)
             y = classes[labels]
         names, domains = encode(ids, "groups")
-        if len(names) < 2:
-            raise ValueError(
-                "groups has one domain, so none can be held out. For held-out rows of one domain, "
-                "use sklearn.model_selection.cross_validate."
-            )
-        return cls(X, y, classes, ids, names, domains, weights, rows, lost)
+        refuse_leaks(X, y, ids, subjects)
+        if one_site := len(names) < 2:
+            if subjects is None or not np.ptp(subjects):
+                raise ValueError(
+                    Message(
+                        "groups has one domain, so none can be held out.",
+                        python="To hold out subjects, pass two or more as subjects=. For "
+                        "held-out rows, use sklearn.model_selection.cross_validate.",
+                        command="To hold out subjects, name a column of two or more with --subject.",
+                    )
+                )
+            ids = np.char.add("fold ", (subject_folds(subjects, y) + 1).astype(str)).astype(object)
+            names, domains = encode(ids, "groups")
+        tested = None if subjects is None else _rows_to_test(subjects, domains)
+        return cls(
+            X, y, classes, ids, names, domains, weights, rows, lost, subjects, tested, one_site
+        )
+
+    @property
+    def tested_domains(self) -> Array:
+        """Each row's domain, or the number of domains for a row that is never scored."""
+        if self.tested is None:
+            return self.domains
+        return np.where(self.tested, self.domains, len(self.names))
 
     def deal(self, max_folds: int | None, seed: int) -> list[Array]:
         """The domains that each fold holds out."""
@@ -183,11 +227,42 @@ class Design:
         return members_of(deal(np.ones(len(order), int), order, max_folds))
 
     def training_rows(self, held_out: Array) -> Array:
-        return np.flatnonzero(~np.isin(self.domains, held_out))
+        """The rows of other domains, without those of any subject that the fold scores."""
+        away = np.isin(self.domains, held_out)
+        if self.subjects is not None:
+            away |= np.isin(self.subjects, self.subjects[np.isin(self.tested_domains, held_out)])
+        if away.all():
+            raise ValueError(
+                f"Holding out {self.names[held_out].tolist()} and its subjects leaves no row to "
+                "train on. The study needs more subjects, or more folds."
+            )
+        return np.flatnonzero(~away)
+
+    def subject_notes(self) -> list[str]:
+        if self.one_site:
+            return [
+                f"There is one site, so the domains are {len(self.names)} folds of whole subjects. "
+                "The scores and intervals are for new subjects at this site, not for a new site."
+            ]
+        if self.subjects is None:
+            return []
+        away = home_domains(self.subjects, self.domains) != self.domains
+        if not away.any():
+            return []
+        note = (
+            f"Subjects with rows in several domains: {len(np.unique(self.subjects[away])):,}. No "
+            "fold trains on a subject that it scores."
+        )
+        if self.tested is not None:
+            note += (
+                " To leave rows to train on, each is scored in one of its domains, which makes "
+                f"{self.tested.sum():,} of {len(away):,} rows."
+            )
+        return [note]
 
     def fold_notes(self, dealt: list[Array]) -> list[str]:
         """Refuse folds that cannot be trained, and say what limits the others."""
-        names, notes, unseen = self.names, [], []
+        names, notes, unseen = self.names, self.subject_notes(), []
         labels = np.unique(self.y, return_inverse=True)[1]
         for held_out in dealt if len(self.classes) else ():
             known = np.unique(labels[self.training_rows(held_out)])
@@ -196,16 +271,18 @@ class Design:
                     f"Holding out {names[held_out].tolist()} leaves one class to train on. Each "
                     "fold's source domains need two."
                 )
-            unseen += names[np.unique(self.domains[~np.isin(labels, known)])].tolist()
+            lacking = np.intersect1d(self.tested_domains[~np.isin(labels, known)], held_out)
+            unseen += names[lacking].tolist()
         if len(dealt) < len(names):
             notes.append(
                 f"The domains were dealt into {len(dealt)} folds. Those in one fold share a model, "
                 "so the intervals may be too narrow."
             )
         if len(names) - max(map(len, dealt)) == 1:
+            unit = "rows" if self.subjects is None else "subjects"
             notes.append(
                 "A fold has one source domain, so no method can learn there how domains differ, "
-                "and the baselines are tuned on held-out rows instead."
+                f"and the baselines are tuned on held-out {unit} instead."
             )
         if unseen:
             notes.append(f"Domains {unseen} hold a class that their fold's training rows lack.")
@@ -295,7 +372,7 @@ class NamedScore:
         if weights is not None and not takes_weights(scorer):
             raise ValueError(f"The score {name} must take sample_weight, to weigh held-out rows.")
         held_out = HeldOutScorer(scorer, design.X, y, classes, weights)
-        held_out = held_out.for_tests(members_of(design.domains))
+        held_out = held_out.for_tests(members_of(design.tested_domains)[: len(design.names)])
         if scoring in ("r2", "explained_variance") and held_out.note is None:
             held_out = replace(held_out, note=_OWN_SPREAD)
         # Only pooling needs the rows, which would otherwise travel to the workers with each task.
@@ -436,9 +513,11 @@ def fit_and_score(
 
 def make_fold(design: Design, held_out: Array, preprocessor: Any) -> FoldRows:
     train = design.training_rows(held_out)
-    tests = [np.flatnonzero(design.domains == domain) for domain in held_out]
+    tests = [np.flatnonzero(design.tested_domains == domain) for domain in held_out]
     rows, *batches = (_safe_indexing(design.X, part) for part in (train, *tests))
     y, ids = design.y[train], design.ids[train]
+    if design.subjects is not None:  # for the folds of inner searches and of calibration
+        ids = ids_for_fitting(ids, design.subjects[train], y)
     weights = weights_of(design.weights, train)
     if preprocessor is not None:
         preprocessor = clone(preprocessor)
@@ -571,6 +650,7 @@ def compare(
     y: Any,
     groups: Any,
     *,
+    subjects: Any = None,
     scoring: Any = None,
     max_folds: int | None = None,
     preprocessor: Any = None,
@@ -602,7 +682,11 @@ def compare(
     y : array-like of shape (n,)
         Their classes, or their values.
     groups : array-like of shape (n,)
-        Their domain ids; at least two distinct ones.
+        Their domain ids; at least two distinct ones, unless there are `subjects`. Domains that
+        share far more rows than ties explain are refused.
+    subjects : array-like of shape (n,), optional
+        Whom each row is about. Equal ids are one subject, in any domain, and no fold trains on a
+        subject that it scores. With one domain, or ``groups=None``, the folds are of subjects.
     scoring : str, callable, list or dict, optional
         A scikit-learn scorer or its name; by default accuracy, or for regressors minus the RMSE.
         Several, in a list or by name in a dict, come from one set of fits. The first is the
@@ -651,7 +735,7 @@ def compare(
     check_number("random_state", random_state, integer=True)
     check_choice("progress", progress, (False, True))
     threads_from(n_jobs)
-    design = Design.read(X, y, groups, sample_weight, task, preprocessor)
+    design = Design.read(X, y, groups, sample_weight, task, preprocessor, subjects)
     if task == "regression" and class_weight is not None:
         raise ValueError("class_weight needs classes, and a regression has none.")
     check_named_classes(class_weight := check_class_weight(class_weight), design.classes)
@@ -687,6 +771,12 @@ def compare(
         if fold.fitted and j in used and not isinstance(own.outcomes[0], str)
     }
     table = permutation_importances(
-        name, models, design.X, design.domains, scorings[0].name, scorings[0].held_out, random_state
+        name,
+        models,
+        design.X,
+        design.tested_domains,
+        scorings[0].name,
+        scorings[0].held_out,
+        random_state,
     )
     return replace(result, importance_tables={name: table})

@@ -12,8 +12,8 @@ from .whole_file import WholeFile
 
 # Columns that hold numbers have only their name to go by.
 _NAMES_A_SUBJECT = re.compile(
-    r"(subject|donor|animal|mouse|rat|speaker|child|respondent|volunteer|study)[\W_]?(id|no)?"
-    r"|subjid|ptid|eid",
+    r"(subject|donor|animal|mouse|speaker|respondent|volunteer)[\W_]?(id|no|number|code)?"
+    r"|(rat|child|study)[\W_]?id|eid",
     re.I,
 )
 # The first rows show what a column holds. A wider table is of genes or pixels, after its ids.
