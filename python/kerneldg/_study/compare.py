@@ -201,7 +201,7 @@ class Design:
                         "groups has one domain, so none can be held out.",
                         python="To hold out subjects, pass two or more as subjects=. For "
                         "held-out rows, use sklearn.model_selection.cross_validate.",
-                        command="To hold out subjects, name a column of two or more with --subject.",
+                        command="To hold out subjects, name their column with --subject.",
                     )
                 )
             ids = np.char.add("fold ", (subject_folds(subjects, y) + 1).astype(str)).astype(object)
