@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -221,6 +222,52 @@ def test_bad_files_are_refused_with_the_cause(run):
     with h5py.File("t.h5ad", "r+") as file:
         file["X/indices"][0] = 10**6
     assert "is damaged" in run(f"fit t.h5ad {FIT}", fails=True)
+
+
+def test_raw_is_one_matrix(run):
+    raw = {"X": sparse.csr_matrix(COUNTS), "var": pd.DataFrame(index=GENES)}
+    write("both.h5ad", layers={"raw": COUNTS}, raw=raw)
+    write("layer.h5ad", layers={"raw": COUNTS})
+    write("raw.h5ad", raw=raw)
+    assert "--layer layers/raw" in run(f"fit both.h5ad {FIT} --layer raw", fails=True)
+    assert "one layout" in run(f"fit layer.h5ad raw.h5ad {FIT} --layer raw", fails=True)
+    run(f"fit layer.h5ad {FIT} --layer raw")
+    same(run("predict m.kdg both.h5ad"), run("predict m.kdg layer.h5ad"))
+    assert "--layer raw.X" in run("predict m.kdg raw.h5ad", fails=True)
+
+
+def test_other_sound_files_are_read(run):
+    run(f"fit t.h5ad {FIT}")
+    expected, cells = run("predict m.kdg t.h5ad"), anndata.read_h5ad("t.h5ad")
+    cells.obsm["scores"] = pd.DataFrame(COUNTS, OBS.index, GENES).assign(phase="G1")
+    with (
+        anndata.settings.override(allow_write_nullable_strings=True),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        cells.write_zarr("t.zarr")
+        cells.write_h5ad("z.h5ad", **pytest.importorskip("hdf5plugin").Zstd())
+        cells.var["feature_is_filtered"] = np.isin(np.arange(12), [0, 3, 6, 9])
+        cells.write_h5ad("filtered.h5ad")
+    for given in "t.zarr", "z.h5ad", "z.h5ad --obsm scores":
+        same(run(f"predict m.kdg {given}"), expected)
+    assert "left out 'phase'" in run.err
+    assert "relies on them" in run("predict m.kdg filtered.h5ad", fails=True)
+    with pytest.raises(ValueError, match="relies on them"):
+        kdg.load("m.kdg").predict(cells)
+
+
+def test_counts_are_normalised_and_logarithms_refused(run):
+    counts, genes = np.tile(COUNTS, 2), [f"G{j}" for j in range(24)]
+    for name, X in {"t": counts, "deep": 7 * counts, "logs": np.log1p(counts)}.items():
+        write(f"{name}.h5ad", X, genes)
+    write("fewer.h5ad", 7 * counts[:, 1:], genes[1:])
+    run(f"fit t.h5ad {FIT}")
+    same(expected := run("predict m.kdg deep.h5ad"), run("predict m.kdg t.h5ad"))
+    assert (run("predict m.kdg fewer.h5ad").prediction == expected.prediction).mean() > 0.95
+    assert "takes raw counts" in run("predict m.kdg logs.h5ad", fails=True)
+    assert "same treatment" in run(f"fit t.h5ad logs.h5ad {FIT}", fails=True)
+    run(f"fit t.h5ad {FIT} --no-normalize")
+    assert kdg.load("m.kdg")[0].depth_ is None
 
 
 def test_gaps_in_a_sparse_matrix_are_filled_as_in_a_table():

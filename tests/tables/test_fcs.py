@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kerneldg._tables import fcs
-from kerneldg._tables.channels import with_names_of
 from kerneldg._tables.chunks import Chunk, ReadOptions
 from kerneldg._tables.columns import find_columns
+from kerneldg._tables.fcs import with_names_of
 from kerneldg._tables.files import read_cells
 from kerneldg._tables.limits import TableError
 
@@ -70,13 +70,13 @@ def test_real_files_give_flowios_values(file):
 def test_integers_are_masked_and_scaled(path, bits, order, keyword, monkeypatch):
     monkeypatch.setattr(fcs, "CHUNK_CELLS", 60)
     flagged = COUNTS + np.array([0, 0, 512 * (bits[2] > 8)])
-    scales = {"P1E": "4,0", "P2G": 2, "P3N": "Time", "P3G": 8, "TIMESTEP": 0.01}
+    scales = {"P1E": "4,0", "P1G": 4, "P2G": 2, "P3N": "Time", "P3G": 8, "TIMESTEP": 0.01}
     data = integers(bits, order, flagged)
     values = read(path, laid_out(data, bits=bits, DATATYPE="I", BYTEORD=keyword, **scales))
     a, b, time = COUNTS.T
     assert_allclose(values, np.c_[10 ** (a / 64), b / 2, time / 100])
     if 24 not in bits:
-        assert_array_equal(values, flowio.FlowData(path).as_array())
+        assert_array_equal(values, flowio.FlowData(path).as_array() * [4, 1, 1])  # it has a gain
 
 
 END = START + len(FLOATS) - 1
@@ -96,6 +96,10 @@ QUIRKS = {
     "decimal commas": laid_out((COUNTS * [1.5, 1, 1]).astype("<f4").tobytes(), P1G="1,5"),
     "an analysis that is not there": laid_out(BEGINANALYSIS=5000, ENDANALYSIS=6000),
     "no last delimiter": laid_out((COUNTS * [1, 1, 16]).astype("<f4").tobytes(), P3G=16, cut=1),
+    "floats that claim to be logarithms": laid_out(P1E="4,1"),
+    "a value that ends in the delimiter": laid_out(
+        (COUNTS * [16, 1, 1]).astype("<f4").tobytes(), SRC="data//", P1G=16
+    ),
     "Latin-1": laid_out(P1S="\xb5m", mark="\x0c"),
 }
 
@@ -107,8 +111,8 @@ def test_makers_quirks(path, quirk):
 
 @pytest.mark.parametrize("mark", "/\\|")
 def test_an_empty_value_does_not_hide_the_next_keyword(path, mark):
-    values = read(path, content := laid_out(P1S="", P1E="2,1", mark=mark))
-    assert_allclose(values[:, 0], 10 ** (COUNTS[:, 0] / 128))
+    values = read(path, content := laid_out(SRC="", P1G=2, COM="", P2G=4, mark=mark))
+    assert_allclose(values, COUNTS / [2, 4, 1])
     assert path.read_bytes() == content
 
 
@@ -198,8 +202,53 @@ def test_channels_match_by_marker_and_then_by_detector():
         assert places("A=CD4 B=CD3", "A=CD3 B=CD4") == [1, 0]
     with pytest.warns(UserWarning, match="'CD3' is read from 'C'"):
         assert places("A=CD19 C=CD3", "A=CD3") == [1]
-    with pytest.warns(UserWarning, match="'A' has the marker 'CD19', and is read as the 'CD3'"):
-        assert places("A=CD19", "A=CD3") == [0]
+
+
+@pytest.mark.parametrize("pair", ["CD19 CD3", "CD45-RA CD45", "IL-17A IL-17F", "CD-117 CD-127"])
+def test_another_marker_is_refused(pair):
+    new, old = pair.split()
+    with pytest.raises(TableError, match=f"marker '{new}', but had '{old}'"):
+        places(f"FL1={new}", f"FL1={old}")
+
+
+@pytest.mark.parametrize("marker", ["CD4-FITC", "145Nd_CD4", "CD4_PerCP-Cy5.5", "FL1-Height"])
+def test_a_dye_is_no_other_marker(marker):
+    with pytest.warns(UserWarning, match="taken for 'CD4'"):
+        assert places(f"FL1={marker}", "FL1=CD4") == [0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Comp-FL1", "FL1"), ("<FL1>", "FL1"), ("FL1", "Comp-FL1")]
+)
+@pytest.mark.parametrize("marker", ["CD1", ""])
+def test_raw_and_compensated_channels_are_not_mixed_unasked(path, old, new, marker):
+    path.write_bytes(laid_out(P1N=new, P1S=marker, SPILLOVER=f"2,{new},FL2,1,0.25,0,1"))
+
+    def first(**options):
+        return with_names_of(next(read_cells(path, ReadOptions(**options))), [old], {old: marker})
+
+    with pytest.raises(TableError, match="only one is compensated"):
+        first()
+    assert first(compensate=False).names[0] == old
+    if new == "FL1":
+        assert first(compensate=True).names[0] == old
+    else:
+        with pytest.raises(TableError, match="cannot be compensated"):
+            first(compensate=True)
+
+
+def test_supplemental_text_adds_keywords(path):
+    more = b"/$P1S/CD45//RA/$P2G/2/$P3N/other/"
+    offsets = {"BEGINSTEXT": END + 1, "ENDSTEXT": END + len(more)}
+    assert_array_equal(read(path, laid_out(P1S=None, **offsets) + more), COUNTS / [1, 2, 1])
+    (cells,) = read_cells(path, ReadOptions())
+    assert (cells.markers[0], cells.names[2]) == ("CD45/RA", "FL3")
+
+
+def test_event_counters_are_no_features(path):
+    path.write_bytes(laid_out(P1N="HDR-CE"))
+    with pytest.warns(UserWarning, match="HDR-CE"):
+        assert next(read_cells(path, ReadOptions())).aside == {"HDR-CE"}
 
 
 @pytest.mark.parametrize(

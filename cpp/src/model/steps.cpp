@@ -60,6 +60,23 @@ Slot arcsinh(Builder& b, const Node& node, Slot in) {
   return out;
 }
 
+Slot log_normalize(Builder& b, const Node& node, Slot in) {
+  const double total = node["total"].limit();
+  Slot out = b.program.map(in, in.width, [total, d = in.width](const double* x, double* y) {
+    double depth = 0;
+    for (Index j = 0; j < d; ++j) depth += std::isnan(x[j]) ? 0 : std::abs(x[j]);
+    require(std::isfinite(depth), "X contains infinity or a number beyond 1e150.");
+    if (depth == 0) depth = 1;
+    for (Index j = 0; j < d; ++j) {
+      y[j] = std::copysign(std::log1p(std::abs(x[j]) / depth * total), x[j]);
+    }
+  });
+  out.unchecked = in.unchecked;
+  b.program.spend(double(in.width));
+  out.drift = b.drifts.emplace_back(static_cast<std::size_t>(in.width), 1.0).data();
+  return out;
+}
+
 Slot table(Builder& b, const Node& node, Slot in) {
   const Slot chosen = select(b, in, node["numeric"].indices(kAny, in.width));
   const Slot numbers = finite(b, read_steps(b, node["steps"], chosen));
@@ -114,6 +131,7 @@ Slot read_step(Builder& b, const Node& node, Slot in) {
       {"expansion", expansion},
       {"impute", impute},
       {"layer", layer},
+      {"log_normalize", log_normalize},
       {"quantiles", read_quantiles},
       {"scale", scale},
       {"scale_batch", of_batch},
@@ -128,7 +146,8 @@ Slot read_step(Builder& b, const Node& node, Slot in) {
 }  // namespace
 
 bool step_takes_gaps(const Node& step) {
-  return step.kind() == "impute" || step.kind() == "table" || step.kind() == "arcsinh";
+  const std::string kind = step.kind();
+  return kind == "impute" || kind == "table" || kind == "arcsinh" || kind == "log_normalize";
 }
 
 Slot read_steps(Builder& b, const Node& steps, Slot in) {

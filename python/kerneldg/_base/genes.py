@@ -1,7 +1,8 @@
-"""Matching the columns of a cell-by-gene matrix by name, without making it dense."""
+"""A cell-by-gene matrix: what its values are, and its columns by name, without making it dense."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,36 @@ from .checks import warn
 from .rows import is_sparse
 from .text import listed
 
+# The sum of fewer columns tells more of a cell's type than of its depth.
+FEWEST_GENES = 20
+_LARGEST_LOGARITHM = 20  # log2 of a million
+
+
+def _nonzero(X: Rows) -> Array:
+    values = X.data if is_sparse(X) else np.ravel(X)
+    return np.asarray(values[np.abs(values) > 0])
+
+
+def are_counts(X: Rows) -> bool:
+    """Whether the values are whole and not negative, and more than 0 and 1."""
+    values = _nonzero(X)
+    return bool(values.max(initial=0) > 1 and values.min() > 0 and (values == values.round()).all())
+
+
+def are_logarithms(X: Rows) -> bool:
+    """Whether the values are small fractions, as logged or scaled counts are."""
+    values = _nonzero(X)
+    fractions = np.count_nonzero(values != values.round())
+    return bool(fractions > 0.9 * len(values) and values.max() < _LARGEST_LOGARITHM)
+
+
+def unfiltered(var: Any) -> Array:
+    """The places of the genes that X holds. CELLxGENE marks the others, and sets them to 0."""
+    marks = var.get("feature_is_filtered")
+    if marks is None:
+        return np.arange(len(var))
+    return np.flatnonzero([str(mark).lower() not in ("true", "1") for mark in marks])
+
 
 def single_names(names: Sequence[str]) -> dict[str, int]:
     """The place of each name that stands for exactly one column."""
@@ -18,8 +49,16 @@ def single_names(names: Sequence[str]) -> dict[str, int]:
     return {name: j for j, name in enumerate(names) if name and counts[name] == 1}
 
 
-def find_genes(names: Sequence[str], wanted: Sequence[str], source: object) -> Array:
-    """Each wanted gene's place, or -1. Warns of those, and refuses if they are the majority."""
+def find_genes(
+    names: Sequence[str],
+    wanted: Sequence[str],
+    source: object,
+    relied_on: Callable[[Array], str] | None = None,
+) -> Array:
+    """Each wanted gene's place, or -1. Warns of those, and refuses if they are the majority.
+
+    `relied_on` takes the mask of the absent genes, and gives a reason to refuse, or "".
+    """
     place = single_names(names)
     places = np.array([place.get(name, -1) for name in wanted], np.intp)
     if absent := [name for name in wanted if name not in place]:
@@ -34,6 +73,8 @@ def find_genes(names: Sequence[str], wanted: Sequence[str], source: object) -> A
                 f"{problem} Its own are {listed(names)}. Both must name genes in the same way, "
                 "such as by symbol or by Ensembl id."
             )
+        if relied_on and (reason := relied_on(places < 0)):
+            raise ValueError(f"{problem} {reason}")
         warn(f"{problem} Every cell gets the training median there.")
     return places
 

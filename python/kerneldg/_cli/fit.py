@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
     from .._files.contents import refuse_rows, rows_foreseen
     from .._files.model_file import MODEL_FILE, write
+    from .._tables.h5ad import exact_layer
     from .outputs import check_output, files_of
     from .saved_model import Origin, Saved
 
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
         counted = len(data.y) if data.weights is None else int((data.weights > 0).sum())
         refuse_rows(rows_foreseen(estimator, counted))
     encoder = make_encoder(args, data)
-    fit_by_subject(estimator, encoder.fit_transform(data.X), data, subjects)
+    fit_by_subject(estimator, encoder.fit_transform(data.X, data.y), data, subjects)
     origin = Origin(
         label=data.label,
         domain=data.domain,
@@ -76,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
         named=data.named,
         missing=list(data.missing),
         weight=data.weight,
-        layer=args.layer,
+        layer=exact_layer(data.files[0], args.layer),
         obsm=args.obsm,
         markers=data.markers,
         compensate=bool(args.compensate),

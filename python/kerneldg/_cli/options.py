@@ -137,6 +137,11 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         help="leave numbers as they are, for columns that share a unit, such as pixels",
     )
     group.add_argument(
+        "--no-normalize",
+        action="store_true",
+        help="do not take an h5ad file's whole numbers for counts to normalise and log",
+    )
+    group.add_argument(
         "--arcsinh",
         type=_cofactor,
         metavar="COFACTOR",
@@ -231,7 +236,7 @@ def reading_options(args: argparse.Namespace) -> "ReadOptions":
         layer=args.layer,
         obsm=args.obsm,
         transpose=args.transpose,
-        compensate=bool(args.compensate),
+        compensate=args.compensate,
         use_time=getattr(args, "use_time", False),
         missing=tuple(args.missing),
     )
@@ -252,6 +257,7 @@ def make_encoder(args: argparse.Namespace, data: "Dataset") -> "TableEncoder":
     from .._estimators.preprocessing.table_encoder import TableEncoder
 
     if not hasattr(data.X, "dtypes"):
-        return GeneEncoder(data.columns, with_scale=not args.no_scale, arcsinh=args.arcsinh)
+        encoder = GeneEncoder(data.columns, with_scale=not args.no_scale, arcsinh=args.arcsinh)
+        return encoder.set_params(normalize=False) if args.no_normalize or args.obsm else encoder
     text = [name for name, dtype in data.X.dtypes.items() if dtype.kind != "f"]
     return TableEncoder(text, with_scale=not args.no_scale, arcsinh=args.arcsinh)

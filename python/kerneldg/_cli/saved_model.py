@@ -11,14 +11,13 @@ import numpy as np
 from .._base.text import counted, listed, position_names
 from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.ensemble.adapting import describe_adaptation
-from .._estimators.preprocessing.gene_encoder import GeneEncoder, medians
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
 from .._model.seen import GROUP_ROWS, Seen
 from .._tables.chunks import ReadOptions
 from .._tables.h5ad import are_h5ad
-from .._tables.h5ad_rows import read_new_cells
 from .._tables.new_rows import NewRows, Schema, read_new_rows
+from .._tables.single_cells import read_new_cells
 from .options import reading_options
 
 _KEY = "table"  # in the model file's metadata
@@ -152,7 +151,7 @@ class Saved:
         if self.origin:
             options = replace(options, missing=(*options.missing, *self.origin.missing))
             if args.compensate is None:
-                options = replace(options, compensate=self.origin.compensate)
+                options = replace(options, compensate=self.origin.compensate or None)
         if are_h5ad([path], options):
             return self._new_cells(path, options, keep)
         return read_new_rows(path, self.schema, options, keep, ids=self.uses_batch, also=also)
@@ -162,10 +161,8 @@ class Saved:
     ) -> Iterator[NewRows]:
         if self.origin and not (options.layer or options.obsm):
             options = replace(options, layer=self.origin.layer, obsm=self.origin.obsm)
-        encoder = self.encoder
-        fills = (encoder.columns_, medians(encoder)) if isinstance(encoder, GeneEncoder) else None
-        how: dict[str, Any] = {"fills_gaps": encoder is not None, "medians": fills}
-        return read_new_cells(path, self.schema, options, keep, ids=self.uses_batch, **how)
+        how: dict[str, Any] = {"ids": self.uses_batch, "encoder": self.encoder}
+        return read_new_cells(path, self.schema, options, keep, **how)
 
     def as_input(self, X: Any) -> Any:
         """A chunk's frame, as the estimator takes it."""

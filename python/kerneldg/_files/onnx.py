@@ -37,6 +37,7 @@ from .._model.steps import (
     Expansion,
     Impute,
     Layer,
+    LogNormalize,
     Quantiles,
     Scale,
     SparseQuantiles,
@@ -279,6 +280,17 @@ def _arcsinh(step: Arcsinh, g: Graph, x: str) -> str:
     log1p = g("Add", g("Log", w), g("Div", g("Sub", u, g("Sub", w, 1)), w))
     out = g("Mul", g("Sign", x), log1p)
     g.drift[out] = g.drift.get(x, 0.0) / step.cofactor + _ARCSINH_ROUNDINGS * g.eps
+    return out
+
+
+@add_step.register
+def _log_normalize(step: LogNormalize, g: Graph, x: str) -> str:
+    size = g("Abs", x)
+    depth = g("ReduceSum", g("Where", g("Equal", x, x), size, 0), g.integers([1]))
+    depth = g("Where", g("Greater", depth, 0), depth, 1)
+    logs = g("Log", g("Add", g("Mul", g("Div", size, depth), step.total), 1))
+    out = g("Mul", g("Sign", x), logs)
+    g.drift[out] = _ARCSINH_ROUNDINGS * g.eps
     return out
 
 

@@ -42,6 +42,7 @@ from .steps import (
     Expansion,
     Impute,
     Layer,
+    LogNormalize,
     Quantiles,
     Scale,
     ScaleBatch,
@@ -126,6 +127,7 @@ KERNEL = part(
 STEP.add("impute", Impute, fill=floats("d"))
 STEP.add("scale", Scale, center=floats("d"), scale=floats("d"))
 STEP.add("arcsinh", Arcsinh, cofactor=floats("d"))
+STEP.add("log_normalize", LogNormalize, total=NUMBER)
 STEP.add("damp", Damp, limit=NUMBER)
 STEP.add("quantiles", Quantiles, knots=floats("dk"), free_of_rows=Maybe(BOOLEAN))
 STEP.add("sparse_quantiles", SparseQuantiles, knots=AnyRows("dk"), free_of_rows=Maybe(BOOLEAN))

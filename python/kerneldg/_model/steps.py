@@ -135,6 +135,18 @@ class Table(Step):
         return out
 
 
+@record
+class LogNormalize(Step):
+    """``log(1 + total * x / sum(x))``, for a cell's counts. NaN stays NaN, and adds nothing."""
+
+    total: float
+
+    def __call__(self, X: Rows, threads: int = 0) -> Array:
+        size = np.abs(X := dense(X))
+        depth = np.nansum(size, axis=1, keepdims=True)
+        return np.asarray(np.copysign(np.log1p(size / (depth + (depth == 0)) * self.total), X))
+
+
 # Steps that turn rows into learned features.
 
 

@@ -21,7 +21,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     layer: str | None = None  # of an h5ad file, in place of X
     obsm: str | None = None  # likewise
-    compensate: bool = False  # by an FCS file's own spillover matrix
+    compensate: bool | None = None  # by an FCS file's own spillover matrix
     use_time: bool = False  # whether its time channel is a feature
     expected: tuple[str, ...] = ()  # columns that the caller wants, which help to find the header
     every_record: bool = False  # whether an empty record is a row, as where each gets an answer
@@ -70,6 +70,7 @@ class Chunk:
     sparse: bool = False  # whether the columns that the file does not mention are zeros
     site: str | None = None  # the column of domains, where the format itself tells them
     markers: tuple[str, ...] = ()  # of an FCS file: each column's second name, or ""
+    as_stored: bool = False  # of an FCS file: whether nothing has settled its compensation
 
     def place(self, row: int, column: int) -> str:
         """Where a cell is, for a message."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from .._base.text import NameIndex, as_text, listed
-from .channels import ambiguous
 from .chunks import Chunk
+from .fcs import ambiguous
 from .limits import TableError
 
 

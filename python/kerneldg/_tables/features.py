@@ -9,8 +9,8 @@ import pandas as pd
 from .._base import Array
 from .._base.checks import warn
 from .._base.text import first_spellings, listed
-from .channels import panel, with_names_of
 from .columns import find_columns
+from .fcs import panel, with_names_of
 from .likely_mistakes import check_categories, check_numbers
 from .limits import TableError, TableNote
 from .whole_file import WholeFile

@@ -12,7 +12,7 @@ from .._base.checks import warn
 from .._base.text import as_text, listed
 from .chunks import Chunk, ReadOptions
 from .fcs import START as FCS_START
-from .fcs import read_fcs
+from .fcs import cannot_compensate, read_fcs
 from .first_bytes import (
     STANDARD_INPUT,
     START_BYTES,
@@ -22,12 +22,11 @@ from .first_bytes import (
     plain_name,
 )
 from .h5ad import START as HDF5_START
-from .h5ad import read_obs
+from .h5ad import is_zarr, read_obs
 from .layout import transposed
 from .limits import MOST_DOMAINS, TableError, TableNote, check_limit, damaged_as_error
 from .matrices import read_mat, read_npz
 from .parquet import is_partitioned, read_parquet, read_partitions
-from .spillover import cannot_compensate
 from .statistical import SAS_START, SPSS_START, XPORT_START, read_spss_or_sas, read_stata
 from .text import read_text
 from .workbooks import read_excel, read_ods, read_xls
@@ -70,6 +69,8 @@ def _reader(path: Path) -> Reader:
     """Go by the first bytes where they tell, as files are often misnamed."""
     if path == STANDARD_INPUT:
         return read_text
+    if is_zarr(path):
+        return read_obs
     if is_partitioned(path):
         return partial(read_partitions, read=read_cells)
     if not path.is_file():
@@ -115,14 +116,16 @@ def holds_data(path: Path) -> bool:
         path.suffix.lower() in _READERS
         or _READERS.get(plain_name(path).suffix.lower()) is read_text
     )
-    return known and path.is_file() and not path.name.lower().startswith(_NOT_DATA)
+    return (is_zarr(path) or (known and path.is_file())) and not path.name.lower().startswith(
+        _NOT_DATA
+    )
 
 
 def list_files(paths: Sequence[Path]) -> list[Path]:
     """Replace each folder by the tables in it, unless it is one table in partitions."""
     files = []
     for path in paths:
-        if not path.is_dir() or is_partitioned(path):
+        if not path.is_dir() or is_zarr(path) or is_partitioned(path):
             files.append(path)
             continue
         entries = sorted(path.iterdir())

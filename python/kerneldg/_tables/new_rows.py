@@ -13,9 +13,9 @@ import pandas as pd
 from .._base import Array
 from .._base.checks import warn
 from .._base.text import NameIndex, as_text, first_spellings, listed, position_names
-from .channels import with_names_of
 from .chunks import Chunk, ReadOptions
 from .columns import find_columns, is_position
+from .fcs import with_names_of
 from .files import read_cells
 from .limits import TableError, TableNote
 from .missing_option import with_column_names

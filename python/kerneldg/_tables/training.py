@@ -12,18 +12,18 @@ from .._base import Array
 from .._base.checks import warn
 from .._base.mistakes import warn_if_row_ids, warn_of_gap_codes, warn_of_gap_names, warn_of_labels
 from .._base.text import NameIndex, counted
-from .channels import panel
 from .chunks import ReadOptions
 from .columns import find_columns
+from .fcs import panel
 from .features import joined, read_features
 from .files import domain_names, list_files
 from .h5ad import are_h5ad
-from .h5ad_features import read_genes
 from .id_columns import id_columns
 from .label_table import has_column, join, read_label_table
 from .likely_mistakes import warn_of_twins
 from .limits import MOST_CLASSES, MOST_DOMAINS, TableError, TableNote, check_limit
 from .missing_option import with_column_names
+from .single_cells import read_genes
 from .values import Values, texts
 from .whole_file import WholeFile
 
