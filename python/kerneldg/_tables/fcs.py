@@ -204,9 +204,7 @@ def read_fcs(path: Path, options: ReadOptions) -> Iterator[Chunk]:
             channels, matrix = _spillover(flow.text, names, markers, path)
             unmixing = np.linalg.inv(matrix)
             if np.array_equal(matrix, np.eye(len(matrix))):
-                warn(
-                    f"{path}: its spillover matrix is the identity, so compensating does nothing."
-                )
+                warn(f"{path}: its spillover matrix is the identity, so compensating does nothing.")
             elif done := [names[j] for j in channels if _COMPENSATED.fullmatch(names[j])]:
                 raise cannot_compensate(path, f"by their names, {listed(done)} have been")
         elif as_stored:
