@@ -81,12 +81,12 @@ def projection(formulation, n, d):
     model.set_params(formulation=formulation, n_landmarks=None, n_jobs=1).fit(*data(n, d))
 
 def svm():
-    from kerneldg._estimators.svm.libsvm import solve_svm
+    from kerneldg._estimators.distribution_svm import solve_svm
     rows = 1e4 * np.random.default_rng(0).normal(size=(1000, 2))
     solve_svm(rows @ rows.T, np.arange(1000) % 2, 1e6, 1e-9)
 
 def product():
-    from kerneldg._engine.linalg.lapack import symmetric_product
+    from kerneldg._engine.lapack import symmetric_product
     symmetric_product(np.zeros((6000, 6000)), np.zeros((6000, 4000), order="F"))
 
 # Left alone, each stage runs for several seconds.
