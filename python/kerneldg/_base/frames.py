@@ -1,6 +1,5 @@
 """The containers that rows come in. narwhals reads every library's data frame, on first use."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Number
 from os import PathLike
@@ -9,7 +8,6 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from . import Rows
-from .messages import Message
 from .rows import is_sparse
 from .text import NameIndex
 
@@ -25,22 +23,18 @@ def _remedy(X: Any) -> str:
     return "Gather its rows in one of those first."
 
 
-def warn_if_masked(values: Any, name: str) -> None:
+def refuse_masked(values: Any, name: str) -> None:
     """numpy drops a mask when it converts an array, which exposes fillers such as netCDF's 1e36."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        warnings.warn(
-            Message(
-                f"{name} has masked entries, and the values under the mask are read as data.",
-                python="Leave those rows out or, for features, pass X.filled(np.nan) through a "
-                "TableEncoder.",
-            ),
-            stacklevel=2,
+        raise ValueError(
+            f"{name} has masked entries. Leave those rows out or, for features, pass them through "
+            "a TableEncoder, which fills them in."
         )
 
 
 def check_container(X: Any, name: str = "X") -> None:
     """Refuse what numpy would take for one value, or would walk for ever, as it does an AnnData."""
-    warn_if_masked(X, name)
+    refuse_masked(X, name)
     kind = type(X)  # a lazy frame computes or warns when asked for its attributes
     if X is None or isinstance(X, np.ndarray | Number | memoryview) or is_sparse(X):
         return

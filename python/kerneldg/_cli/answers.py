@@ -223,6 +223,7 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
     """Run "predict" or "transform" on each file, a chunk at a time where the model allows it."""
     _check_outputs(args)
     model, _ = Saved.read(args.model)
+    model.take_as_given(args.feature)
     estimator = model.estimator
     if not hasattr(estimator, method):
         other = "transform" if method == "predict" else "predict"

@@ -6,6 +6,7 @@ import difflib
 import textwrap
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -130,6 +131,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         "--id", metavar="COLUMN", help="the ids that join --labels to the data (default: found)"
     )
     add_column_list(group, "--drop", "columns to leave out")
+    add_column_list(group, "--feature", "columns to take as they are, if left out or refused")
     add_column_list(group, "--categorical", "columns whose numbers are codes, not amounts")
     group.add_argument(
         "--no-scale",
@@ -186,6 +188,7 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="CSV or TSV (default: print CSV)"
     )
+    add_column_list(parser, "--feature", "columns to take as they are, if changed or refused")
     add_column_list(parser, "--keep", "columns to copy to the output")
     add_overwrite(parser)
 
@@ -249,6 +252,7 @@ def read_dataset(args: argparse.Namespace) -> "Dataset":
     if args.id is not None and not args.labels:
         raise ValueError("--id joins the table of --labels. To leave out a column, use --drop.")
     roles = Roles(*columns, args.task == "regression", tuple(args.labels), args.id, args.subject)
+    roles = replace(roles, features=tuple(args.feature))
     return read_training(args.data, roles, reading_options(args))
 
 
@@ -259,5 +263,6 @@ def make_encoder(args: argparse.Namespace, data: "Dataset") -> "TableEncoder":
     if not hasattr(data.X, "dtypes"):
         encoder = GeneEncoder(data.columns, with_scale=not args.no_scale, arcsinh=args.arcsinh)
         return encoder.set_params(normalize=False) if args.no_normalize or args.obsm else encoder
-    text = [name for name, dtype in data.X.dtypes.items() if dtype.kind != "f"]
-    return TableEncoder(text, with_scale=not args.no_scale, arcsinh=args.arcsinh)
+    categorical, features = list(data.categorical) or None, list(data.features) or None
+    scale = not args.no_scale
+    return TableEncoder(categorical, features=features, with_scale=scale, arcsinh=args.arcsinh)

@@ -114,6 +114,11 @@ class Saved:
         model = model_of(self.last)
         return None if model is None else model.seen
 
+    def take_as_given(self, columns: Sequence[str]) -> None:
+        """Exempt these columns from screening, in this run."""
+        if columns and (encoder := self.encoder) is not None:
+            encoder.features = [*(getattr(encoder, "features", None) or ()), *columns]
+
     def require_seen(self, path: Path, feature: str) -> None:
         if self.seen is None:
             raise ValueError(

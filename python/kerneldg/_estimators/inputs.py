@@ -21,8 +21,8 @@ from .._base.checks import (
     is_continuous,
     warn,
 )
-from .._base.frames import are_positions, as_pandas, carried_names, column_names
-from .._base.mistakes import warn_if_row_ids, warn_of_labels
+from .._base.frames import are_positions, as_pandas, carried_names, column_names, refuse_masked
+from .._base.mistakes import check_classes, codes_apart, refuse_coded_target, warn_if_row_ids
 from .._base.rows import require_different_rows
 from .._base.text import listed
 from .._engine.fit import Specification
@@ -60,8 +60,8 @@ def _check_column_labels(estimator: Any, names: list[str] | None, *, reset: bool
         problem = f"X has the columns {listed(names)}, but fit had {listed(fitted or ())}."
         if set(names) == set(fitted or ()):
             raise ValueError(f"{problem} Put them in the same order as they were in fit.")
-        if not are_positions(names):
-            warn(f"{problem} They are read by position.")
+        if not (are_positions(names) or are_positions(fitted or ())):
+            raise ValueError(f"{problem} Give it the columns of fit, by resampling if need be.")
 
 
 def read_rows(
@@ -138,6 +138,7 @@ def read_y(estimator: Any, y: Any, n_rows: int) -> Array:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+    refuse_masked(y, "y")
     if np.asarray(y).ndim == 2:
         y = column_or_1d(y, warn=True)
     return as_ids(y, "y", n_rows)
@@ -276,7 +277,10 @@ class Reading:
         if self.target == "classes":
             require_two_classes(given.classes)
             check_named_classes(self.class_weight, given.classes)
-            warn_of_labels(list(given.classes), given.n_given)
+            labels = given.training.labels
+            check_classes(list(given.classes), np.bincount(labels[labels != UNLABELLED]))
+        elif given.training.values is not None:
+            refuse_coded_target(codes_apart(given.training.values))
         require_different_rows(given.training.X)
         if self.checks_ids:
             if self.target == "classes":

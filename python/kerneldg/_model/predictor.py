@@ -22,6 +22,8 @@ class Encoder(Protocol):
 
     def coded(self, X: Any) -> Array: ...
 
+    def limits(self) -> Array | None: ...
+
 
 class Predictor:
     """A frozen, thread-safe copy of a fitted model. See `predictor`.
@@ -34,11 +36,20 @@ class Predictor:
     of the result's shape and type.
     """
 
-    __slots__ = ("_arguments", "_classes", "_columns", "_compiled", "_encoder", "_passes_gaps")
+    __slots__ = (
+        "_arguments",
+        "_classes",
+        "_columns",
+        "_compiled",
+        "_encoder",
+        "_limits",
+        "_passes_gaps",
+    )
 
     def __init__(self, stages: tuple[Model, ...], threads: int, encoder: Encoder | None) -> None:
         self._arguments = stages, threads, encoder
         self._columns, self._encoder = stages[0].columns, encoder
+        self._limits = None if encoder is None else encoder.limits()
         self._passes_gaps = any(isinstance(step, Arcsinh) for step in stages[0].steps)
         classes = stages[-1].classes
         self._classes = None if classes is None else classes.copy()
@@ -59,7 +70,12 @@ class Predictor:
         if type(X) is np.ndarray and (
             encoder is None or (X.dtype.kind == "f" and not encoder.categories_)
         ):
-            return X
+            limits = self._limits
+            if limits is None or X.ndim != 2 or X.shape[1] != limits.shape[1]:
+                return X
+            # Only a value this far out can be a missing-value code. The core refuses infinity.
+            if not ((limits[0] >= X) | (limits[1] <= X)).any() or np.isinf(X).any():
+                return X
         if encoder is not None:
             return encoder.coded(X)
         X = in_order(X, self._columns)

@@ -42,6 +42,7 @@ from .._estimators.baselines import (
 )
 from .._estimators.domain_scorer import per_domain
 from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
+from .._estimators.preprocessing.screening import never_refusing
 from .._estimators.projection.base import KernelProjection, specification_of
 from .._estimators.projection.mda import MDA
 from .._estimators.routing import (
@@ -511,6 +512,7 @@ def fit_and_score(
     return FoldScores(answers, fit_time, FoldModel(fold.preprocessor, model) if keep else None)
 
 
+@never_refusing()  # a held-out domain that is unlike the others shows in its score
 def make_fold(design: Design, held_out: Array, preprocessor: Any) -> FoldRows:
     train = design.training_rows(held_out)
     tests = [np.flatnonzero(design.tested_domains == domain) for domain in held_out]

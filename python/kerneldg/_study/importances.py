@@ -15,6 +15,7 @@ from .._base import Array
 from .._base.frames import as_pandas
 from .._base.result_table import ResultTable
 from .._base.rows import is_sparse
+from .._estimators.preprocessing.screening import never_refusing
 from .._holdout.scoring import HeldOutScorer, copy_of
 
 # Each fold that is used keeps its models in memory until the best method is known.
@@ -82,7 +83,8 @@ class _HeldOutSample:
         asked = []
         for block, (preprocessor, model) in zip(self.blocks, self.models, strict=True):
             batch = copy_of(_safe_indexing(X, block))
-            batch = batch if preprocessor is None else preprocessor.transform(batch)
+            with never_refusing():
+                batch = batch if preprocessor is None else preprocessor.transform(batch)
             asked.append((model, batch, self.rows[block]))
         return self.scorer.scores(asked)
 

@@ -17,6 +17,7 @@ from .._base.text import NameIndex, as_text, counted, listed
 from .._estimators.base import input_names, parts_of, reaching_last
 from .._estimators.inputs import read_rows
 from .._estimators.preprocessing.gene_encoder import GeneEncoder, gap_shares
+from .._estimators.preprocessing.screening import never_refusing
 from .._estimators.preprocessing.table_encoder import TableEncoder, read_columns, usual_unknown
 from .._estimators.trust import seen_by, sources_of
 from .._holdout.alarm import Shift, check_batch
@@ -191,6 +192,7 @@ _MOSTLY_ONE_VALUE = 20
 _MOST_NOTES = 20
 
 
+@never_refusing()
 def shift_report(model: Any, X: Any) -> ResultTable:
     """Compare each column of a new domain with the sources. It needs no labels.
 
@@ -288,6 +290,7 @@ class SiteCheck:
     alarm: str | None
 
     @classmethod
+    @never_refusing()
     def of(cls, model: Any, X: Any, site: str | None, n_rows: int) -> Self:
         """X is a sample of the site's `n_rows` rows, in random order."""
         last, rows = rows_at_last_step(model, X)

@@ -9,9 +9,9 @@ import pandas as pd
 from .._base import Array
 from .._base.checks import warn
 from .._base.text import first_spellings, listed
+from .._estimators.preprocessing.screening import are_dates
 from .columns import find_columns
 from .fcs import panel, with_names_of
-from .likely_mistakes import check_categories, check_numbers
 from .limits import TableError, TableNote
 from .whole_file import WholeFile
 
@@ -31,6 +31,12 @@ def _optional_columns(files: list[WholeFile], names: Sequence[str]) -> list[set[
     return found
 
 
+def _has_dated_rows(file: WholeFile) -> bool:
+    """Whether the first column has no name and holds dates, as pandas writes a time index."""
+    unnamed = file.head.named and file.head.names[0] == "column1" and 0 not in file.taken
+    return unnamed and are_dates(set(file.text(0)))
+
+
 def _feature_columns(
     files: list[WholeFile], left_out: list[set[int]], forced: list[set[int]]
 ) -> list[list[int]]:
@@ -39,7 +45,7 @@ def _feature_columns(
     names: list[str] = []
     places: list[list[int]] = []
     for file, dropped, chosen in zip(files, left_out, forced, strict=True):
-        if 0 not in dropped | chosen and file.has_row_names():
+        if 0 not in dropped | chosen and (file.has_row_names() or _has_dated_rows(file)):
             warn(f"{file.path}: the first column holds row names, and is left out.", TableNote)
             dropped.add(0)
         head, others = file.head, dropped | file.taken
@@ -98,16 +104,20 @@ def _numbers(files: list[WholeFile], places: Array) -> Array:
     return values
 
 
-def read_features(files: list[WholeFile], drop: Sequence[str], categorical: Sequence[str]) -> Any:
-    """Every column that has no other role. Each file must have them all."""
-    left_out, forced = (_optional_columns(files, said) for said in (drop, categorical))
-    places = np.array(_feature_columns(files, left_out, forced))
+def read_features(
+    files: list[WholeFile], drop: Sequence[str], categorical: Sequence[str], kept: Sequence[str]
+) -> tuple[Any, list[str], list[str]]:
+    """Every column that has no other role, and the names of those in `categorical` and `kept`."""
+    left_out, forced, keep = (_optional_columns(files, said) for said in (drop, categorical, kept))
+    named = [a | b for a, b in zip(forced, keep, strict=True)]
+    places = np.array(_feature_columns(files, left_out, named))
     names = np.array(files[0].head.names, object)[places[0]]
     chosen = np.isin(places[0], list(forced[0]))
     numeric = ~chosen
     numeric[numeric] = _are_numbers(files, places[:, numeric])
     values = _numbers(files, places[:, numeric])
-    check_numbers(names[numeric], values)
+    for name in names[numeric][np.isnan(np.fmax.reduce(values, axis=1))]:
+        warn(f"Column {name!r} has no values, so it is left out.")
     X, words = pd.DataFrame(values.T, columns=names[numeric].tolist(), copy=False), {}
     for i in np.flatnonzero(~numeric):
         parts = [
@@ -115,5 +125,5 @@ def read_features(files: list[WholeFile], drop: Sequence[str], categorical: Sequ
             for file, j in zip(files, places[:, i], strict=True)
         ]
         words[names[i]] = joined(parts)
-        check_categories(names[i], words[names[i]], chosen=chosen[i])
-    return pd.concat([X, pd.DataFrame(words)], axis=1)[names.tolist()] if words else X
+    X = pd.concat([X, pd.DataFrame(words)], axis=1)[names.tolist()] if words else X
+    return X, names[chosen].tolist(), names[np.isin(places[0], list(keep[0]))].tolist()

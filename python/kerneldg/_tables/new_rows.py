@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._base import Array
 from .._base.checks import warn
-from .._base.text import NameIndex, as_text, first_spellings, listed, position_names
+from .._base.text import NameIndex, as_number, as_text, first_spellings, listed, position_names
 from .chunks import Chunk, ReadOptions
 from .columns import find_columns, is_position
 from .fcs import with_names_of
@@ -44,14 +44,30 @@ class NewRows:
     groups: Array | None
 
 
+def _starts_with_a_grid(cells: Chunk, schema: Schema) -> bool:
+    """Whether the first row is wavelengths or the like, over the span of the model's own."""
+    known = np.array([as_number(name) for name in schema.numeric], float)
+    first = np.array([as_number(as_text(column[0])) for column in cells.columns], float)
+    known, first = known[~np.isnan(known)], first[~np.isnan(first)]
+    if min(len(known), len(first)) < 3 or not ((steps := np.diff(first)) * steps[0] > 0).all():
+        return False
+    return bool(first.min() <= known.max() and first.max() >= known.min())
+
+
 def _names_by_position(cells: Chunk, schema: Schema, options: ReadOptions) -> list[str]:
     """Names for a file that has none, from the one layout of the training file that fits it."""
     width = len(cells.names) - len(cells.aside)
     if schema.named and options.header is not False:
+        if _starts_with_a_grid(cells, schema):
+            first = listed(as_text(column[0]) for column in cells.columns)
+            raise TableError(
+                f"{cells.source} has the columns {first}, but the model reads "
+                f"{listed(schema.numeric)}. Resample the rows to the model's columns."
+            )
         raise TableError(
             f"{cells.source} has no header with the model's columns, such as "
-            f"{listed([*schema.numeric, *schema.categorical][:3])}. If its columns are in the "
-            "order of the training file, pass --no-header."
+            f"{listed([*schema.numeric, *schema.categorical][:3])}. If its first line is data, "
+            "in the order of the training file, pass --no-header. If it holds names, change them."
         )
     used = {*schema.numeric, *schema.categorical}
     layouts = [

@@ -1,6 +1,7 @@
 """Labelled files as one table of features, labels and domains."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,9 @@ import pandas as pd
 
 from .._base import Array
 from .._base.checks import warn
-from .._base.mistakes import warn_if_row_ids, warn_of_gap_codes, warn_of_gap_names, warn_of_labels
-from .._base.text import NameIndex, counted
+from .._base.mistakes import gap_names, warn_if_row_ids
+from .._base.text import NameIndex, counted, listed
+from .._estimators.preprocessing import screening
 from .chunks import ReadOptions
 from .columns import find_columns
 from .fcs import panel
@@ -20,7 +22,6 @@ from .files import domain_names, list_files
 from .h5ad import are_h5ad
 from .id_columns import id_columns
 from .label_table import has_column, join, read_label_table
-from .likely_mistakes import warn_of_twins
 from .limits import MOST_CLASSES, MOST_DOMAINS, TableError, TableNote, check_limit
 from .missing_option import with_column_names
 from .single_cells import read_genes
@@ -44,6 +45,7 @@ class Roles:
     labels: tuple[Path, ...] = ()  # tables that hold the label: one for all the files, or for each
     id: str | None = None  # the column that joins them to the data
     subject: str | None = None
+    features: tuple[str, ...] = ()  # columns to take as they are
 
     @property
     def required(self) -> list[str]:
@@ -73,6 +75,8 @@ class Dataset:
     cells: Array | None = None  # the rows' names, in h5ad files
     subjects: Array | None = None  # the text of --subject; empty where it is missing
     ids: dict[str, Array] = field(default_factory=dict)  # other columns that may name subjects
+    categorical: Sequence[str] = ()  # those of Roles, as X names them
+    features: Sequence[str] = ()
 
     @property
     def continuous(self) -> bool:
@@ -133,7 +137,7 @@ class _Rows:
             None if self.weight is None else name(self.weight, "weight"),
         )
 
-    def _keep(self, keep: Array, why: str) -> None:
+    def keep(self, keep: Array, why: str) -> None:
         self.file.report_left_out(keep, why)
         self.file.keep_rows(keep)
         if self.beside is not None:
@@ -147,17 +151,41 @@ class _Rows:
         if self.domain is not None:
             ids = self.domain.file.text(self.domain.j)
         keep = (~np.isnan(y) if continuous else y != "") & (ids != "")
-        self._keep(keep, "no label" if (ids != "").all() else "no label or no domain")
+        self.keep(keep, "no label" if (ids != "").all() else "no label or no domain")
         y, ids = y[keep], ids[keep]
         if self.weight is None:
             return y, ids, np.ones(len(y))
         weights = self.weight.file.weights(self.weight.j)
-        self._keep(keep := weights > 0, "a weight of 0")
+        self.keep(keep := weights > 0, "a weight of 0")
         return y[keep], ids[keep], weights[keep]
 
 
-def _classes(parts: Sequence[Array], label: str) -> Array:
-    y = joined(parts)
+def _is_label(part: _Rows, name: str) -> bool:
+    file, j = part.label
+    with suppress(ValueError):
+        return find_columns(file.head, [name]) == [j]
+    return False
+
+
+def _targets(
+    parts: Sequence[_Rows], sites: Sequence[str], roles: Roles, *, screened: bool
+) -> tuple[Array, Array, Array]:
+    """All the files' labels, domains and weights, less the rows whose label is a missing one."""
+    pairs = zip(parts, sites, strict=True)
+    targets = [part.targets(site, continuous=roles.continuous) for part, site in pairs]
+    labels, groups, weights = zip(*targets, strict=True)
+    y = np.concatenate(labels) if roles.continuous else joined(labels)
+    ids = np.concatenate(groups) if roles.domain is None else joined(groups)
+    keep = ~screening.unlabelled(y, parts[0].names()[0]) if screened else np.ones(len(y), bool)
+    ends = np.cumsum([len(own) for own in labels])
+    for part, own in zip(parts, np.split(keep, ends[:-1]), strict=True):
+        part.keep(own, "no label")
+    if screened and not roles.continuous:
+        y[keep] = screening.respelled(y[keep], "classes")
+    return y[keep], screening.respelled(ids[keep], "domains"), np.concatenate(weights)[keep]
+
+
+def _check_classes(y: Array, label: str) -> None:
     classes = sorted(set(y))
     if len(classes) < 2 or len(classes) > max(_FEW_CLASSES, len(y) / 2):
         raise TableError(
@@ -166,19 +194,13 @@ def _classes(parts: Sequence[Array], label: str) -> Array:
             "measurement or an id. To predict an amount, pass --task regression."
         )
     check_limit(len(classes), MOST_CLASSES, "classes", f"Column {label!r}")
-    warn_of_twins(classes, "classes")
-    warn_of_labels(classes, len(y))
-    return y
 
 
-def _amounts(parts: Sequence[Array], label: str) -> Array:
-    y = np.concatenate(parts)
+def _check_amounts(y: Array, label: str) -> None:
     if not np.ptp(y):
         raise TableError(
             f"Column {label!r} is {y[0]:g} in every row, so there is nothing to learn."
         )
-    warn_of_gap_codes(y[:, np.newaxis], [label])
-    return y
 
 
 def _read_files(
@@ -228,28 +250,36 @@ def read_training(paths: Sequence[Path], roles: Roles, options: ReadOptions) -> 
         )
     beside = join(files, tables, roles.required, roles.id) if tables else [None] * len(files)
     parts = [_Rows(file, table, roles) for file, table in zip(files, beside, strict=True)]
-    targets = [
-        part.targets(site, continuous=roles.continuous)
-        for part, site in zip(parts, sites, strict=True)
-    ]
-    labels, groups, weights = zip(*targets, strict=True)
+    # To name the label in --categorical or --feature is to say that it is meant as written.
+    categorical, features = (
+        [name for name in names if not _is_label(parts[0], name)]
+        for names in (roles.categorical, roles.features)
+    )
+    screened = len(categorical) + len(features) == len(roles.categorical) + len(roles.features)
+    y, ids, weights = _targets(parts, sites, roles, screened=screened)
     label, domain, weight = parts[0].names()
-    y = _amounts(labels, label) if roles.continuous else _classes(labels, label)
-    ids = np.concatenate(groups) if domain is None else joined(groups)
+    (_check_amounts if roles.continuous else _check_classes)(y, label)
     domains = sorted(set(ids))
     check_limit(len(domains), MOST_DOMAINS, "domains", f"Column {domain!r}")
-    warn_of_twins(domains, "domains")
-    warn_of_gap_names(domains, "domains")
+    if screened and not roles.continuous:
+        screening.refuse_false_classes(y, ids, label)
+    if gaps := gap_names(domains):  # NA may be North America
+        warn(
+            f"The domains include {listed(gaps)}, kept as a name. If it marks a gap, pass "
+            f"--missing={gaps[0]!r}."
+        )
     warn_if_row_ids(pd.factorize(ids)[0])
     columns = [name for name in head.names if name not in head.aside]
     people = [part.subject.file.text(part.subject.j) for part in parts if part.subject]
     subjects, id_like = (np.concatenate(people), {}) if people else (None, id_columns(files))
     cells = None
     if are_cells:
-        X, columns = read_genes(files, roles.drop, roles.categorical, options)
+        X, columns = read_genes(files, roles.drop, categorical, options)
         cells = np.concatenate([texts(part.columns[0]) for file in files for part in file.chunks])
     else:
-        X = read_features(files, roles.drop, roles.categorical)
+        X, categorical, features = read_features(files, roles.drop, categorical, features)
+        X = screening.screen_features(X, y, ids, label, features, categorical)
     data = Dataset(X, y, ids, label, domain, columns, head.named, paths, missing)
     data = replace(data, markers=panel(head), cells=cells, subjects=subjects, ids=id_like)
-    return data if weight is None else replace(data, weight=weight, weights=np.concatenate(weights))
+    data = replace(data, categorical=categorical, features=features)
+    return data if weight is None else replace(data, weight=weight, weights=weights)

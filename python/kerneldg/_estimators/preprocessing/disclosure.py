@@ -13,6 +13,7 @@ CONSTANT = "empty or constant"
 FEW_VALUES = "having too few values to summarise"
 FEW_ROWS = f"having no category of {GROUP_ROWS} rows"
 IDENTIFIER = "identifiers"
+COUNTER = "counting the rows"
 
 # If fewer rows than this differ from the rest, the mean and deviation give away their values.
 FEWEST_DIFFERING = 3
@@ -27,6 +28,8 @@ _NAMES_AN_ID = re.compile(
     r"given|family|sur) ?name|mrn|ssn|uuid|guid|barcode|usubjid|(nhs|phone) ?(no|number))|id|pid"
 )
 _NAMES_A_PERSON = re.compile(rf"{_PERSON}|name")
+# Not "pt", which among numbers is the prothrombin time.
+_NUMBERS_A_PERSON = re.compile("patient|participant|person|individual|subj|subject")
 _MAY_NAME_AN_ID = re.compile(rf"{_UNIT}|.* id")
 # Under a name like that, this many categories are no longer kinds of thing.
 _MANY = 20
@@ -42,9 +45,27 @@ def least_rows(n_rows: int) -> int:
     return GROUP_ROWS if n_rows >= GROUP_ROWS else 1
 
 
+def words_of(name: str) -> str:
+    """A column's name in lower case, with a space between its words."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def may_name_an_id(name: str) -> bool:
+    words = words_of(name)
+    return any(p.fullmatch(words) for p in (_NAMES_AN_ID, _NUMBERS_A_PERSON, _MAY_NAME_AN_ID))
+
+
+def is_numeric_identifier(name: str, column: Array) -> bool:
+    """Whether whole numbers, which may repeat, stand for people or records."""
+    if not may_name_an_id(name):
+        return False
+    plain = _NAMES_AN_ID.fullmatch(words := words_of(name)) or _NUMBERS_A_PERSON.fullmatch(words)
+    return len(np.unique(column)) >= (3 if plain else _MANY)
+
+
 def is_identifier(name: str, categories: Collection[str], *, chosen: bool) -> bool:
     """Whether the categories name people or records. If `chosen`, only a plain name says so."""
-    words = " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    words = words_of(name)
     if _NAMES_AN_ID.fullmatch(words) or (_NAMES_A_PERSON.fullmatch(words) and len(categories) > 2):
         return True
     if chosen:

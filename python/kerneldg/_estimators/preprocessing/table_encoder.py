@@ -14,11 +14,11 @@ from ..._base import Array
 from ..._base.checks import check_choice, check_number, warn
 from ..._base.frames import as_pandas, column_names, with_names
 from ..._base.messages import Message
-from ..._base.mistakes import warn_of_gap_codes
 from ..._base.system import require_memory
 from ..._base.text import (
     BOOLEANS,
     LARGEST_NUMBER,
+    MISSING_NUMBER,
     NameIndex,
     as_text,
     counted,
@@ -32,13 +32,15 @@ from ..._model.record import Step, through
 from ..._model.steps import Arcsinh, Damp, Impute, Scale, Table
 from ..base import all_or_nothing, describe_inputs
 from ..parameters import with_parameters
-from . import disclosure
+from . import disclosure, screening
 
 # Reading a data frame's columns as numbers, or as categories.
 
 
 def as_frame(X: Any) -> tuple[Any, list[str] | None]:
     """X as a DataFrame, and its columns' names if it came with any."""
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float if X.dtype.kind in "fiu" else object).filled(np.nan)
     X = as_pandas(X)
     if not isinstance(X, pd.DataFrame):
         X = np.asarray(X, object) if isinstance(X, list | tuple) else X
@@ -60,13 +62,15 @@ def holds_numbers(column: Any, name: str) -> bool:
                 "--categorical.",
             )
         )
+    if kind in ("string", "mixed", "mixed-integer"):
+        return screening.spells_numbers(texts_of(column)[0])
     return kind in ("floating", "integer", "mixed-integer-float", "integer-na", "decimal")
 
 
 def _without_words(cells: Array) -> Array:
-    """The cells with NaN for empty text and, if the others are all 0 or 1, numbers for booleans."""
+    """The cells with NaN for a gap and, if the others are all 0 or 1, numbers for booleans."""
     codes, values = pd.factorize(cells, use_na_sentinel=False)
-    texts = [as_text(value) for value in values]
+    texts = ["" if text.lower() in MISSING_NUMBER else text for text in map(as_text, values)]
     keys = [meaning(text) for text in texts]
     if set(keys) <= {"", *BOOLEANS.values()}:
         values = np.array(keys, object)
@@ -115,26 +119,9 @@ class Categories(NamedTuple):
         return Categories(texts, np.array([at[0] if len(at) == 1 else -1 for at in found]), rows)
 
 
-def warn_if_numbers_as_text(texts: list[str], name: str) -> None:
-    numbers = pd.to_numeric(pd.Series(texts), errors="coerce").notna().to_numpy()
-    if numbers.sum() > max(2, len(texts) / 2):
-        words = [text for text, number in zip(texts, numbers, strict=True) if text and not number]
-        beside = f", beside {listed(words, 3)}" if words else ""
-        warn(
-            Message(
-                f"Column {name!r} holds numbers as text{beside}, and is read as categories.",
-                python="Convert it with pandas.to_numeric(errors='coerce'), or list it in "
-                "categorical.",
-                command="Name its gaps with --missing, or name it in --categorical.",
-            )
-        )
-
-
 # The encoder.
 
 
-# The least spread assumed of a column that is not scaled, so that 99 is not far from 0.
-_UNSCALED_SPREAD = 50
 _MEDIAN_CELLS = 1_000_000
 # A batch may have this much more of its rows in unknown categories than were in rare ones.
 _MORE_UNKNOWN = 0.2
@@ -162,12 +149,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     `transform` finds the columns of a pandas, polars or Arrow table by name, in any order or letter
     case, and ignores the others. A boolean, number or date is one category however it is spelled.
-    A number that looks like a code for a gap, such as -999, draws a warning.
+
+    Both screen the table. A masked entry, a ``?`` among numbers, and a long code such as -999 that
+    lies apart are missing, and row ids are left out. What has two readings is refused: a short code
+    such as -9, dates or units in text and, in new rows, far zeros or mostly unknown categories.
 
     Parameters
     ----------
     categorical : list of str, optional
         Columns to treat as categories although they hold numbers, or text that spells them.
+    features : list of str, optional
+        Columns to take as they are, which screening would change, leave out or refuse. `transform`
+        reads this too, so it can be set on a fitted encoder.
     max_categories : int
         A column keeps at most this many categories, the most frequent ones.
 
@@ -183,6 +176,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The columns that are used as numbers.
     fill_, mean_, scale_ : ndarray of shape (len(numeric_),)
         For each of them: what replaces a gap, what is subtracted, and the divisor.
+    code_limits_ : ndarray of shape (2, len(numeric_))
+        For each of them: a missing-value code at or beyond these lies far from the training values.
     categories_ : dict of str to list of str
         The other columns that are used, each with its categories in sorted order.
     n_missing_, n_rare_ : dict of str to int
@@ -198,7 +193,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     References
     ----------
-    The manual's page on privacy (docs/privacy.md) gives the rules for what is kept.
+    The manual's page on privacy (docs/privacy.md) gives the rules for what is kept, and
+    docs/screening.md those of screening.
 
     Examples
     --------
@@ -212,12 +208,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self,
         categorical: Sequence[str] | None = None,
         *,
+        features: Sequence[str] | None = None,
         with_scale: bool = True,
         damp_beyond: float | None = 2.0,
         max_categories: int = 50,
         arcsinh: float | None = None,
     ) -> None:
         self.categorical = categorical
+        self.features = features
         self.with_scale = with_scale
         self.damp_beyond = damp_beyond
         self.max_categories = max_categories
@@ -240,8 +238,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_number("damp_beyond", self.damp_beyond, also=[None])
         check_number("max_categories", self.max_categories, 1, integer=True)
         check_number("arcsinh", self.arcsinh, strict=True, also=[None])
-        if isinstance(self.categorical, str):
-            raise ValueError(f"categorical must be a list, such as [{self.categorical!r}].")
+        for name, value in (("categorical", self.categorical), ("features", self.features)):
+            if isinstance(value, str):
+                raise ValueError(f"{name} must be a list, such as [{value!r}].")
         frame, given = as_frame(X)
         names = given or position_names(frame.shape[1])
         index = NameIndex(names)
@@ -265,11 +264,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.n_rare_: dict[str, int] = {}
             self.categories_: dict[str, list[str]] = {}
             numeric_names = [names[j] for j in numeric]
-            self._fit_numbers(numbers_of(frame, numeric, numeric_names), numeric_names)
+            values, as_given = numbers_of(frame, numeric, numeric_names), self._as_given()
+            if given and len(names) > 1:
+                self.withheld_ |= screening.numeric_ids(values, numeric_names, as_given)
+                screening.warn_of_ids(
+                    [name for name, why in self.withheld_.items() if why == disclosure.COUNTER]
+                )
+            self._fit_numbers(values, numeric_names, as_given)
             for j in sorted(set(range(len(names))) - set(numeric)):
-                self._fit_categories(frame.iloc[:, j], names[j], chosen=j in forced)
+                kept = names[j] in as_given
+                self._fit_categories(frame.iloc[:, j], names[j], chosen=j in forced, kept=kept)
             self._find_unused()
         return self
+
+    def _as_given(self) -> set[str]:
+        """The columns that `features` names."""
+        if (features := getattr(self, "features", None)) is None:
+            return set()
+        places = NameIndex(self.columns_).columns([str(name) for name in features], "The table")
+        return {self.columns_[j] for j in places}
 
     def _find_unused(self) -> None:
         used = {*self.numeric_, *self.categories_}
@@ -295,11 +308,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.numeric_: list[str] = named[varies & describable].tolist()
         return np.asarray(varies & describable)
 
-    def _fit_numbers(self, values: Array, names: list[str]) -> None:
+    def _fit_numbers(self, values: Array, names: list[str], as_given: set[str]) -> None:
+        removed = screening.remove_codes(values, names, as_given | self.withheld_.keys())
         varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-        describable = _by_blocks(disclosure.describable, values)
-        values = values[:, self._keep_numbers(names, varies, describable)]
-        warn_of_gap_codes(values, self.numeric_)
+        varies &= np.array([name not in self.withheld_ for name in names], bool)
+        used = self._keep_numbers(names, varies, _by_blocks(disclosure.describable, values))
+        values = values[:, used]
+        self.code_limits_ = screening.code_limits(values, removed[:, used])
         values = through(self._first_steps, values)
         gaps = np.isnan(values)
         counts = zip(self.numeric_, gaps.sum(axis=0).tolist(), strict=True)
@@ -311,10 +326,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.mean_, spread = values.mean(axis=0), values.std(axis=0)
             self.scale_ = np.where(spread > 0, spread, 1.0)  # tiny squares underflow
 
-    def _fit_categories(self, column: Any, name: str, *, chosen: bool) -> None:
+    def _fit_categories(self, column: Any, name: str, *, chosen: bool, kept: bool) -> None:
         texts, codes = texts_of(column)
-        if not (chosen or isinstance(column.dtype, pd.CategoricalDtype)):
-            warn_if_numbers_as_text(texts, name)
         counts: Counter[str] = Counter()
         spelling = first_spellings([texts])
         for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
@@ -322,23 +335,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if len(counts) < 2:
             return
         missing, least = counts.pop("", 0), disclosure.least_rows(len(column))
-        if least > 1 and disclosure.is_identifier(name, counts, chosen=chosen):
+        if least > 1 and not kept and disclosure.is_identifier(name, counts, chosen=chosen):
             self.withheld_[name] = disclosure.IDENTIFIER
             return
+        if not (chosen or kept or isinstance(column.dtype, pd.CategoricalDtype)):
+            screening.refuse_amounts_as_text(name, counts)
+        for text, usual in screening.one_spelling(counts, f"categories of {name!r},").items():
+            if text != usual:
+                counts[usual] += counts.pop(text)
         ranked = sorted(counts, key=lambda text: (-counts[text], text))
-        kept = [text for text in ranked[: self.max_categories] if counts[text] >= least]
-        if not kept:
+        frequent = [text for text in ranked[: self.max_categories] if counts[text] >= least]
+        if not frequent:
             self.withheld_[name] = disclosure.FEW_ROWS
             return
-        self.categories_[name] = sorted(kept)
+        self.categories_[name] = sorted(frequent)
         if missing:
             self.n_missing_[name] = missing
-        if rare := ranked[len(kept) :]:
+        if rare := ranked[len(frequent) :]:
             self.n_rare_[name] = len(rare)
             self.rare_share_[name] = sum(counts[text] for text in rare) / len(column)
 
     def transform(self, X: Any) -> Array:
-        """Encode rows, warning of categories that `fit` did not see.
+        """Screen and encode rows, warning of categories that `fit` did not see.
 
         Parameters
         ----------
@@ -350,11 +368,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of shape (n, n_features_out)
         """
         values, categories = read_columns(self, X)
-        # Without scaling, the median is all that is known of a column's size.
-        usual = self.fill_, np.maximum(np.abs(self.fill_), _UNSCALED_SPREAD)
-        usual = (self.mean_, self.scale_) if self.with_scale else usual
-        # After an arcsinh, those are not in the units of the values.
-        warn_of_gap_codes(values, self.numeric_, None if self.arcsinh else usual)
         codes = np.empty((len(values), len(categories)), np.int32)
         for j, (name, cells) in enumerate(zip(self.categories_, categories, strict=True)):
             codes[:, j] = cells.codes[cells.rows]
@@ -380,6 +393,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name, cells in zip(self.categories_, categories, strict=True):
             rows[:, place[name]] = cells.codes[cells.rows]
         return rows
+
+    def limits(self) -> Array | None:
+        """`code_limits_` for all the training columns. Rows within them need no screening.
+
+        :meta private:
+        """
+        if not hasattr(self, "code_limits_"):
+            return None
+        limits = np.repeat([[-np.inf], [np.inf]], len(self.columns_), axis=1)
+        limits[:, self._table.numeric] = self.code_limits_
+        return limits
 
     @property
     def _first_steps(self) -> tuple[Step, ...]:
@@ -497,4 +521,12 @@ def read_columns(encoder: TableEncoder, X: Any) -> tuple[Array, list[Categories]
     )
     pairs = zip(positions[start:], encoder.categories_.values(), strict=True)
     categories = [Categories.of(frame.iloc[:, j], known) for j, known in pairs]
-    return numbers_of(frame, positions[:start], encoder.numeric_), categories
+    values = numbers_of(frame, positions[:start], encoder.numeric_)
+    if hasattr(encoder, "code_limits_"):  # which an encoder from an earlier release lacks
+        as_given = encoder._as_given()
+        screening.screen_new_numbers(values, encoder.numeric_, encoder.code_limits_, as_given)
+        for name, cells in zip(encoder.categories_, categories, strict=True):
+            if name not in as_given and (cells.codes < 0).any():
+                counts, rare = np.bincount(cells.rows), encoder.rare_share_.get(name, 0)
+                screening.refuse_unknown(name, cells.texts, counts, cells.codes >= 0, rare)
+    return values, categories
