@@ -1,11 +1,12 @@
-"""Likely mistakes draw a warning with the remedy. Warnings are errors, so clean data draw none."""
+"""Screening. Warnings are errors, so clean data draw none."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
-from kerneldg._base.mistakes import warn_of_labels
+from kerneldg._base.mistakes import check_classes
 from kerneldg._cli.main import main
 from kerneldg._tables.chunks import ReadOptions
 from kerneldg._tables.training import Roles, read_training
@@ -16,33 +17,146 @@ AGE, RATING = rng.integers(20, 80, N), rng.integers(1, 6, N)
 X, y, SITE = rng.normal(size=(N, 2)), np.arange(N) % 2, np.arange(N) % 3
 
 
+TABLE = pd.DataFrame({"a": X[:, 0], "b": 20 + X[:, 1] + y, "y": y, "site": SITE}).round(3)
+ROW = np.arange(N)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads TABLE with other columns."""
+
+    def run(columns, **roles):
+        TABLE.assign(**columns).to_csv(tmp_path / "t.csv", index=False)
+        return read_training([tmp_path / "t.csv"], Roles("y", "site", **roles), ReadOptions())
+
+    return run
+
+
 def column(values, *added):
     return pd.DataFrame({"v": [*values, *added]})
 
 
 @pytest.mark.parametrize(
+    ("values", "code"), [(AGE, 999), (X[:, 0], -999.25), (X[:12, 0], -32768), (RATING, 9998)]
+)
+def test_a_long_code_is_missing(values, code):
+    blank = kdg.TableEncoder().fit(column(values, np.nan))
+    expected = blank.transform(column(values, np.nan))
+    with pytest.warns(UserWarning, match=f"{code}, which lies apart and is read as missing"):
+        at_fit = kdg.TableEncoder().fit_transform(column(values, code))
+    with pytest.warns(UserWarning, match="read as missing"):
+        alone = blank.transform(column([code]))
+    assert np.array_equal(at_fit, expected)
+    assert np.array_equal(alone, expected[-1:])
+    assert not kdg.TableEncoder(features=["v"]).fit(column(values, code)).n_missing_
+
+
+@pytest.mark.parametrize(
     ("values", "codes"),
     [
-        (AGE, [999]),
-        (AGE, [99] * 4),
-        (AGE, [-1]),
-        (RATING, [-9]),
-        (RATING, [99]),
-        (X[:, 0], [-999.25]),
-        (X[:6, 0], [-32768]),
+        *((AGE, [99] * 4), (AGE, [-1]), (RATING, [-9]), (RATING, [98]), (RATING - 1, [77] * 3)),
         (AGE - AGE.min(), [-1] * 20),
     ],
 )
-def test_a_gap_code_among_measurements(values, codes):
-    with pytest.warns(UserWarning, match=f"--missing v={codes[0]}"):
-        kdg.TableEncoder().fit(column(values, *codes))
+def test_a_short_code_has_two_readings(values, codes):
+    table = column(values, *codes)
+    with pytest.raises(ValueError, match=f"has {codes[0]}.*NaN.*features"):
+        kdg.TableEncoder().fit(table)
+    assert len(kdg.TableEncoder(features=["v"]).fit_transform(table)) == len(table)
 
 
-@pytest.mark.parametrize("with_scale", [True, False])
-def test_a_gap_code_first_seen_in_one_new_row(with_scale):
-    encoder = kdg.TableEncoder(with_scale=with_scale).fit(column(AGE))
-    with pytest.warns(UserWarning, match="--missing v=-999"):
-        encoder.transform(column([-999]))
+def test_a_saved_model_and_its_predictor_read_codes_as_missing(tmp_path):
+    model = make_pipeline(kdg.TableEncoder(), kdg.KFD(n_landmarks=8))
+    kdg.save(model.fit(TABLE[["a", "b"]], y, kfd__groups=SITE), tmp_path / "m.kdg")
+    model = kdg.load(tmp_path / "m.kdg")
+    expected = model.predict_proba(np.array([[np.nan, 21]]))
+    for served in (model, kdg.predictor(model)):
+        with pytest.warns(UserWarning, match="-9999"):
+            assert np.allclose(served.predict_proba(np.array([[-9999.0, 21]])), expected)
+        with pytest.raises(ValueError, match="'b' has 0"):
+            served.predict_proba(np.array([[0.0, 0]]))
+    assert set(model[0].code_limits_.ravel()) <= {-7, -8, -9, -1, 0, 77}
+
+
+def test_mostly_unknown_categories_are_refused_but_one_new_row_is_not():
+    encoder = kdg.TableEncoder().fit(column(["yes", "no"] * 10))
+    with pytest.raises(ValueError, match="'v' has mostly.*'ja'"):
+        encoder.transform(column(["ja", "nein"] * 10))
+    with pytest.warns(UserWarning, match="not seen"):
+        assert not encoder.transform(column(["ja"])).any()
+    with pytest.warns(UserWarning, match="not seen"):
+        assert not encoder.set_params(features=["v"]).transform(column(["ja"] * 20)).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        *(("n", ROW + 1), ("n", ROW % 40), ("n", rng.permutation(N)), ("Event #", ROW**2)),
+        *(("patient_id", 1000 + ROW // 4), ("Subject", ROW % 6), ("who", [f"a{i}b" for i in ROW])),
+    ],
+)
+def test_ids_are_no_features(read, name, values):
+    with pytest.warns(UserWarning, match=f"'{name}' looks like a row id"):
+        data = read({name: values})
+    assert kdg.TableEncoder().fit_transform(data.X).shape == (N, 2)
+
+
+@pytest.mark.parametrize(
+    "values", [(AGE[:4, None] + np.arange(30)).ravel(), 1990 + ROW % 30, AGE // 50, AGE * 37 + ROW]
+)
+def test_whole_numbers_that_are_features(read, values):
+    assert kdg.TableEncoder().fit(read({"v": values}).X).numeric_ == ["a", "b", "v"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "roles", "cause", "remedy"),
+    [
+        ({"v": y * RATING}, {}, "--drop v.*--feature v", {"features": ("v",)}),
+        ({"v": np.where(y, "Yes", "No")}, {}, "every row's class", {"drop": ("v",)}),
+        ({"y": AGE, "v": AGE * 12}, {"continuous": True}, "rescaled", {"features": ("v",)}),
+        ({"y": np.where(ROW < 5, -9, AGE)}, {"continuous": True}, "y=-9", {"features": ("y",)}),
+        ({"y": AGE}, {}, "--task regression", {"categorical": ("y",)}),
+        ({"y": np.where(ROW < 5, 99, y)}, {}, "--missing y=99", {"categorical": ("y",)}),
+        ({"y": y + 2 * (SITE == 1)}, {}, "'1' shares no class", {"categorical": ("3",)}),
+        ({"v": [f"{k} kg" for k in AGE]}, {}, "with a unit", {"categorical": ("v",)}),
+        ({"v": [f"2024-01-1{k}" for k in RATING]}, {}, "dates", {"categorical": ("v",)}),
+    ],
+)
+def test_two_readings_are_refused_and_the_option_settles_it(read, columns, roles, cause, remedy):
+    with pytest.raises(ValueError, match=cause):
+        read(columns, **roles)
+    assert len(read(columns, **roles, **remedy).y) == N
+
+
+def test_a_gate_is_no_copy_of_the_label(read):
+    assert read({"y": AGE > 50, "v": AGE}).X.shape == (N, 3)
+
+
+@pytest.mark.parametrize("gap", ["NA", "Unknown", "-999", "?"])
+def test_a_gap_is_no_class(read, gap):
+    with pytest.warns(UserWarning, match="read as missing|no label"):
+        data = read({"y": np.where(ROW < 7, gap, y.astype(str))})
+    assert np.array_equal(data.y.astype(int), y[7:])
+    assert np.array_equal(data.X.a, TABLE.a[7:])
+
+
+def test_spellings_of_a_class_or_site_are_one_but_genotypes_are_not(read):
+    with pytest.warns(UserWarning, match="are one"):
+        data = read({"y": np.resize(["yes", "no", "yes", "No ", "Yes", "no"], N)})
+    assert set(data.y) == {"yes", "no"}
+    assert set(read({"y": np.resize(["AA", "Aa", "aa", "aa"], N)}).y) == {"AA", "Aa", "aa"}
+
+
+def test_a_site_in_another_unit_is_named(read):
+    with pytest.warns(UserWarning, match="Site '2' may use another unit in 'b'"):
+        read({"b": TABLE.b * np.where(SITE == 2, 2.2, 1)})
+
+
+def test_an_estimator_refuses_a_coded_or_masked_target():
+    with pytest.raises(ValueError, match="-999"):
+        kdg.PooledRidgeRegressor().fit(X, np.where(ROW, AGE, -999), SITE)
+    with pytest.raises(ValueError, match="masked"):
+        kdg.KFD().fit(X, np.ma.masked_array(y, ROW < 3), SITE)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +182,7 @@ def test_a_gap_as_a_label(classes):
     "classes", [["-", "+"], ["none", "mild"], [-1, 0, 1], range(100), range(1, 32)]
 )
 def test_ordinary_labels(classes, recwarn):
-    warn_of_labels(list(classes), 5000)
+    check_classes(list(classes), np.full(len(classes), 50))
     assert not recwarn
 
 
@@ -111,7 +225,7 @@ def test_the_commands_keep_a_columns_gap_and_warn_of_a_new_one(path, capsys):
     out, err = capsys.readouterr()
     _, zero, empty, no_kids, _ = out.splitlines()
     assert zero == empty != no_kids
-    assert err.count("warning") == err.count("--missing x=9999") == 1
+    assert err.count("warning") == err.count("--feature x") == 1
 
 
 def test_row_ids_as_domains_on_the_command_line(path):

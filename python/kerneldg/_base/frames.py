@@ -72,6 +72,8 @@ def as_pandas(X: Any) -> Any:
     # A column at a time, because polars needs pyarrow to convert a whole frame.
     def cells(column: Any) -> Any:
         dtype = column.dtype
+        if dtype in (nw.Int128, nw.UInt128):  # which numpy lacks
+            return column.cast(nw.Float64).to_numpy()
         if dtype.is_float() or (
             (dtype.is_integer() or dtype == nw.Boolean) and not column.null_count()
         ):
