@@ -112,19 +112,20 @@ def test_other_containers_are_refused_with_a_remedy(rows, remedy):
             entry(rows)
 
 
-def test_masked_entries_draw_a_warning_and_an_empty_mask_draws_none():
+def test_masked_entries_are_refused_or_filled_and_an_empty_mask_is_no_matter():
     def masked(values):
         values = np.ma.masked_array(values, mask=False)
         values[3] = np.ma.masked
         return values
 
     model = kdg.MDA().fit(np.ma.masked_array(X, mask=False), y, domain)
-    for entry in (model.predict, model.predictor().predict, kdg.gram, kdg.TableEncoder().fit):
-        with pytest.warns(UserWarning, match="X has masked"):
+    for entry in (model.predict, model.predictor().predict, kdg.gram):
+        with pytest.raises(ValueError, match="X has masked"):
             entry(masked(X))
-    with pytest.warns(UserWarning, match="y has masked"):
+    assert set(kdg.TableEncoder().fit(masked(X)).n_missing_.values()) == {1}
+    with pytest.raises(ValueError, match="y has masked"):
         kdg.MDA().fit(X, masked(y), domain)
-    with pytest.warns(UserWarning, match="groups has masked"):
+    with pytest.raises(ValueError, match="groups has masked"):
         kdg.MDA().fit(X, y, masked(domain))
 
 

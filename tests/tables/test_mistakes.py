@@ -80,7 +80,7 @@ def test_a_saved_model_and_its_predictor_read_codes_as_missing(tmp_path):
 
 def test_mostly_unknown_categories_are_refused_but_one_new_row_is_not():
     encoder = kdg.TableEncoder().fit(column(["yes", "no"] * 10))
-    with pytest.raises(ValueError, match="'v' has mostly.*'ja'"):
+    with pytest.raises(ValueError, match=r"'v' has mostly.*'ja'"):
         encoder.transform(column(["ja", "nein"] * 10))
     with pytest.warns(UserWarning, match="not seen"):
         assert not encoder.transform(column(["ja"])).any()
@@ -114,7 +114,7 @@ def test_whole_numbers_that_are_features(read, values):
         ({"v": y * RATING}, {}, "--drop v.*--feature v", {"features": ("v",)}),
         ({"v": np.where(y, "Yes", "No")}, {}, "every row's class", {"drop": ("v",)}),
         ({"y": AGE, "v": AGE * 12}, {"continuous": True}, "rescaled", {"features": ("v",)}),
-        ({"y": np.where(ROW < 5, -9, AGE)}, {"continuous": True}, "y=-9", {"features": ("y",)}),
+        ({"y": np.where(ROW < 5, -9, AGE)}, {"continuous": True}, "has -9", {"features": ("y",)}),
         ({"y": AGE}, {}, "--task regression", {"categorical": ("y",)}),
         ({"y": np.where(ROW < 5, 99, y)}, {}, "--missing y=99", {"categorical": ("y",)}),
         ({"y": y + 2 * (SITE == 1)}, {}, "'1' shares no class", {"categorical": ("3",)}),

@@ -16,6 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from kerneldg import TableEncoder
+from kerneldg._base.messages import for_command_line
 from kerneldg._tables import limits
 from kerneldg._tables.chunks import ReadOptions
 from kerneldg._tables.new_rows import Schema, read_new_rows
@@ -197,16 +198,18 @@ def test_an_unnamed_first_column_of_measurements_is_kept(write):
 def test_numbers_outnumbered_by_a_word_name_the_remedy(write):
     cells = ["23", "24", "25", *["unknown"] * 5]
     path = write("site,x,outcome\n" + "".join(f"a,{x},{i % 2}\n" for i, x in enumerate(cells)))
-    assert "pass --missing 'unknown'" in read(path)[1]
+    with pytest.raises(ValueError, match="words such as 'unknown'") as refusal:
+        read(path)
+    assert "pass --missing x=unknown" in for_command_line(refusal.value)
     assert_array_equal(read(path, missing=("unknown",))[0].X["x"], [23, 24, 25, *[np.nan] * 5])
 
 
-def test_names_stay_as_written_and_doubtful_ones_draw_a_warning(write):
+def test_sites_get_one_spelling_and_doubtful_ones_draw_a_warning(write):
     text = CLEAN.replace("Zürich", "NA").replace("Lyon", "lyon", 1).replace("2,left,007", "2,left,")
     data, said = read(write(text))
-    assert data.groups.tolist() == ["NA", "NA", "NA", "lyon", "Lyon"]
+    assert data.groups.tolist() == ["NA", "NA", "NA", "Lyon", "Lyon"]
     assert "'Lyon', 'lyon' differ only in case" in said
-    assert "--missing 'NA'" in said
+    assert "--missing='NA'" in said
     assert "left out 1 row with no label, the first at line 7" in said
 
 
@@ -214,15 +217,14 @@ def test_a_site_called_total_is_data(write):
     assert read(write(CLEAN.replace("Lyon", "Total")))[0].groups.tolist().count("Total") == 3
 
 
-def test_ids_dates_and_units_draw_a_warning(write):
+def test_ids_dates_and_units_can_be_dropped(write):
     rows = [
         f"{i},P{i * 7},2024-01-{i + 1:02},{i % 9} kg,{i * i % 11},s{i % 2},{i % 3}"
         for i in range(24)
     ]
     path = write("\n".join(["n,code,day,mass,x,site,outcome", *rows]))
-    _, said = read(path)
-    for remark in ("'n' looks like a row id", "'code' looks like", "'day' holds dates", "a unit"):
-        assert remark in said
+    with pytest.raises(ValueError, match="'day' holds dates"):
+        read(path)
     data, said = read(path, roles=Roles("outcome", "site", ("N", "code", "3", "mass"), ("x",)))
     assert data.X.to_dict("list") == {"x": [str(i * i % 11) for i in range(24)]}
     assert not said
@@ -400,10 +402,10 @@ def test_the_encoder_damps_extreme_values_and_keeps_their_order():
     assert_array_equal(TableEncoder(with_scale=False).fit(train).transform(new), new)
 
 
-def test_the_encoder_warns_of_numbers_held_as_text():
+def test_the_encoder_reads_numbers_held_as_text():
     table = pd.DataFrame({"a": ["1.5", 2.5, "?", "4", "5"]})
-    with pytest.warns(UserWarning, match=r"'a' holds numbers as text, beside '\?'"):
-        TableEncoder().fit(table)
+    encoded = TableEncoder(with_scale=False).fit_transform(table)
+    assert encoded.ravel().tolist() == [1.5, 2.5, 3.25, 4, 5]
     for encoder in (TableEncoder(["a"]).fit(table), TableEncoder().fit(table.astype("category"))):
         assert encoder.categories_ == {"a": ["1.5", "2.5", "4", "5", "?"]}
 

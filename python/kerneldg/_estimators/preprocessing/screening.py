@@ -21,6 +21,7 @@ from ..._base.mistakes import (
     CODES,
     FEWEST_LEVELS,
     LONG_CODES,
+    SHORT_CODES,
     coded_classes,
     codes_apart,
     gap_names,
@@ -124,9 +125,11 @@ def code_limits(values: Array, removed: Array) -> Array:
     margin, reach = _FAR_RANGE * (high - low), _FAR_DEVIATIONS * deviation
     bottom, top = np.minimum(low - margin, mean - reach), np.maximum(high + margin, mean + reach)
     bottom = np.where(low >= 0, np.maximum(bottom, -1), bottom)  # -1 may continue a scale
+    if len(values) < _FEWEST_ROWS:  # which say too little of the range to judge a short code
+        bottom, top = np.minimum(bottom, SHORT_CODES[0]), np.maximum(top, SHORT_CODES[-1])
     lower = _LIMITS[np.searchsorted(_LIMITS, bottom) - 1]
     upper = _LIMITS[np.searchsorted(_LIMITS, top, side="right")]
-    for j in np.flatnonzero(low > 0):
+    for j in np.flatnonzero((low > 0) & (len(values) >= _FEWEST_ROWS)):
         if len(np.unique(values[_sample(len(values)), j])) >= FEWEST_LEVELS:
             far = mean[j] > _ZERO_DEVIATIONS * deviation[j] and low[j] > deviation[j]
             lower[j] = max(lower[j], 0 if far else -1)
