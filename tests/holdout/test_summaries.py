@@ -70,7 +70,7 @@ def test_knots_and_ranges_hold_no_rows_value_dense_or_sparse(n):
 
 
 def cycled(name, values):
-    return pd.DataFrame({"x": np.arange(600.0), name: np.resize(values, 600)})
+    return pd.DataFrame({"x": np.arange(600) / 2, name: np.resize(values, 600)})
 
 
 @pytest.mark.parametrize(
