@@ -116,7 +116,7 @@ def test_rare_categories_are_unnamed_and_warn_only_in_excess():
     assert encoder.categories_ == {"job": ["cook", "nurse"]}
     assert encoder.describe()[-1] == "Left out as having no category of 10 rows: 'note'."
     assert_array_equal(encoder.transform(table)[-9:, 1:], 0)
-    with pytest.warns(UserWarning, match="'pilot', not seen in training"):
+    with pytest.raises(ValueError, match="absent or rare in training: 'pilot'"):
         encoder.transform(table.assign(job="pilot"))
     with pytest.raises(ValueError, match=r"No column is left.*identifiers: 'mrn'"):
         kdg.TableEncoder().fit(cycled("mrn", ["a", "b"])[["mrn"]])

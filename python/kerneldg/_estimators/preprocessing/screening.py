@@ -284,7 +284,7 @@ def refuse_unknown(
     unknown = present & ~known
     if counts[unknown].sum() >= max(_FEWEST_UNKNOWN, (1 + rare) / 2 * counts[present].sum() + 0.5):
         _refuse(
-            f"Column {name!r} has mostly values that were not seen in training: "
+            f"Column {name!r} has mostly values that were absent or rare in training: "
             f"{listed(np.array(texts, object)[unknown])}. Write them as in training, or fit "
             "without the column. To read them as missing,",
             python="list the column in the encoder's features.",
