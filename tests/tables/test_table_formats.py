@@ -259,7 +259,7 @@ def test_an_odd_header_is_not_another_format(path, first):
 @pytest.mark.parametrize("block", [64, 68, 72])
 def test_an_accent_far_into_a_file_settles_its_encoding(path, monkeypatch, encoding, block):
     monkeypatch.setattr(text, "_BLOCK", block)
-    path.write_bytes(("ward,p,ill\n" + "n,1,a\n" * 21 + "Orléans€,2,b\n" * 9).encode(encoding))
+    path.write_bytes(("ward,p,ill\n" + "n,1,a\n" * 21 + "Orléans€,1,b\n" * 9).encode(encoding))
     data, said = training(path)
     assert data.groups[-1] == "Orléans€"
     assert ("--encoding" in said) == (encoding == "cp1252")

@@ -193,7 +193,7 @@ def numeric_ids(values: Array, names: Sequence[str], kept: Collection[str]) -> d
     if len(values) < _FEWEST_ROWS:
         return {}
     first = values[:_SAMPLE_ROWS]
-    whole = ~(first % 1 > 0).any(axis=0)
+    whole = ~(first > np.floor(first)).any(axis=0)
     varied = np.mean(np.diff(first, axis=0) != 0, axis=0) > 0.9
     found = {}
     for j in np.flatnonzero(whole).tolist():
@@ -331,8 +331,10 @@ def refuse_false_classes(y: Array, sites: Array, name: str) -> None:
         )
     pairs = pd.DataFrame({"site": sites, "y": y}).drop_duplicates()
     shared = pairs.y.duplicated(keep=False).groupby(pairs.site).agg(["any", "size"])
-    # A site of one class may be the one patient with a rare diagnosis.
+    # A site of one class may be a patient with a rare diagnosis. A tiny one differs by chance.
     for site in shared.index[~shared["any"] & (shared["size"] > 1) & (len(shared) > 1)]:
+        if np.count_nonzero(sites == site) < _ROWS_PER_SITE:
+            continue
         own = pairs.site == site
         _refuse(
             f"Site {site!r} shares no class with the others: it has {listed(pairs.y[own])}, and "
@@ -351,6 +353,7 @@ _COPY_CORRELATION = 0.9999
 # Pounds are 2.2 kilograms. The sites must also be this many deviations apart, on a log scale.
 _UNIT_RATIO, _UNIT_DEVIATIONS = 2, 4
 _UNIT_ROWS, _ROWS_PER_SITE = 2000, 10
+_UNIT_COLUMNS = 500  # the columns of a wider table share a unit, which the first ones show
 
 
 def _gives_class(column: Array, labels: Array, few: int) -> bool:
@@ -399,7 +402,7 @@ def _copies_of_amounts(numbers: pd.DataFrame, y: Array) -> list[str]:
 def _warn_of_units(numbers: pd.DataFrame, sites: Array) -> None:
     """Name the columns in which one site's values are a multiple of all the others'."""
     rows = _sample(len(sites), _UNIT_ROWS)
-    sample = numbers.iloc[rows]
+    sample = numbers.iloc[rows, :_UNIT_COLUMNS]
     sample = sample.loc[:, (sample > 0).sum() > 0.9 * sample.count()]
     by_site = np.log(sample.where(sample > 0)).groupby(sites[rows])
     centres = by_site.median().where(by_site.count() >= _ROWS_PER_SITE).dropna(how="all")
