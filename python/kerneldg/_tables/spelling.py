@@ -117,8 +117,8 @@ class _Floats(_Cells):
 
     def __init__(self, floats: Any, texts: Callable[[], Any]) -> None:
         self._texts = texts
-        self._numbers = {".": floats.to_numpy(zero_copy_only=False)}
-        self.filled = floats.is_valid().to_numpy(zero_copy_only=False)
+        self._numbers = {".": floats.to_numpy()}
+        self.filled = np.asarray(floats.is_valid())
 
     @cached_property
     def texts(self) -> Any:
@@ -130,8 +130,8 @@ class Spelled:
 
     dtype = np.dtype(object)
 
-    def __init__(self, cells: _Cells, first: int, offsets: Array) -> None:
-        self._cells, self._first, self._offsets = cells, first, offsets
+    def __init__(self, cells: _Cells, first: int, offsets: Array, *, whole: bool = True) -> None:
+        self._cells, self._first, self._offsets, self._whole = cells, first, offsets, whole
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -139,7 +139,7 @@ class Spelled:
     def __getitem__(self, rows: Any) -> Any:
         offsets = self._offsets[rows]
         if offsets.ndim:
-            return Spelled(self._cells, self._first, offsets)
+            return Spelled(self._cells, self._first, offsets, whole=False)
         return self._cells.texts[self._first + int(offsets)].as_py()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -154,7 +154,7 @@ class Spelled:
 
     def filled(self) -> Array:
         """A mask of the cells that are not one of the commonest spellings of a gap."""
-        return np.asarray(self._cells.filled[self._first :][self._offsets])
+        return self._own(self._cells.filled)
 
     def may_have_marks(self) -> bool:
         """False only if no cell has a point or a comma."""
@@ -162,7 +162,12 @@ class Spelled:
 
     def numbers(self, mark: str) -> Array:
         """What `read_numbers` gives, in a new array."""
-        return np.asarray(self._cells.numbers(mark)[self._first :][self._offsets])
+        return self._own(self._cells.numbers(mark))
+
+    def _own(self, of_cells: Array) -> Array:
+        if self._whole:  # a slice is several times as fast
+            return of_cells[self._first : self._first + len(self)].copy()
+        return np.asarray(of_cells[self._first :][self._offsets])
 
 
 def text_columns(texts: Any, rows: int, width: int) -> list[Array]:

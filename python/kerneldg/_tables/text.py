@@ -148,12 +148,12 @@ class Records:
         sep, line = self._sep, self._before + 1
         field = rf' *(?:"(?:[^"]|"")*"(?:[^"{sep}][^{sep}]*)?|[^" {sep}][^{sep}]*)?'
         for block in self._blocks:
-            marked = ['"' in text for text in block] if self._dialect.quotes is not False else []
+            marked = self._dialect.quotes is not False and '"' in "".join(block)
             if self._dialect.sep == " ":
                 block = [text.strip() for text in block]
                 block = [text if '"' in text else re.sub("  +", " ", text) for text in block]
             starts, end = np.ones(len(block), bool), 0
-            if any(marked):
+            if marked:
                 closed = _matching(block, f"^{field}(?:{sep}{field})*$")
                 for i in np.flatnonzero(~closed).tolist():
                     if starts[i]:
@@ -166,7 +166,7 @@ class Records:
             spaced = np.zeros(len(records), bool)
             if self._dialect.sep == " ":
                 spaced = _matching(records, "  ")
-            elif any(marked):
+            elif marked:
                 spaced = _matching(records, f'(?:^|{sep}) +"')
             yield Run(line + kept, records), spaced
             line += max(end, len(block))
@@ -206,20 +206,20 @@ class Records:
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
                 use_threads=False,  # with threads, it does not number the rows
-                block_size=min(len(data) + 1, _LARGEST_BLOCK),
+                block_size=_BLOCK if floats else min(len(data) + 1, _LARGEST_BLOCK),
                 skip_rows=1,
                 column_names=names,
             ),
             arrow_csv.ParseOptions(
                 delimiter=stand_in,
                 quote_char=self._dialect.quotes is not False and '"',
-                newlines_in_values=True,
+                newlines_in_values='"' in text,
                 ignore_empty_lines=False,
                 invalid_row_handler=note,
             ),
             arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=USUAL_GAPS),
         )
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = [c if c.type == pa.float64() else c.combine_chunks() for c in table.columns]
         if stand_in != sep:
             columns = [
                 column if j in floats else pc.replace_substring(column, stand_in, sep)
@@ -231,7 +231,7 @@ class Records:
         """The columns, with `floats` parsed straight to numbers; or None if they are not that."""
         try:
             columns, others = self._parse(text, width, floats)
-        except pa.ArrowInvalid:
+        except pa.ArrowInvalid:  # a word among them, or a row longer than a block
             self._floats = []
             return None
         return None if others else parsed_columns(columns, lambda: self._parse(text, width)[0])

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -42,14 +43,20 @@ class WholeFile:
         return sum(len(cells.lines) for cells in self.chunks)
 
     def _without_padding(self) -> Chunk:
-        """The first chunk, less the empty unnamed columns that a trailing separator leaves."""
+        """The first chunk, less the empty unnamed columns on either side of the table."""
         head = self.chunks[0]
         width, unnamed = len(head.names), position_names(len(head.names))
-        while width > 1 and head.names[width - 1] == unnamed[width - 1]:
-            if any(any(map(as_text, cells.columns[width - 1])) for cells in self.chunks):
-                break
+
+        def is_padding(j: int) -> bool:
+            cells = (cell for part in self.chunks for cell in part.columns[j])
+            return head.names[j] == unnamed[j] and not any(map(as_text, cells))
+
+        while width > 1 and is_padding(width - 1):
             width -= 1
-        return replace(head, names=head.names[:width], columns=head.columns[:width])
+        # Those on the left keep their places, which the names of unnamed columns count.
+        margin = takewhile(is_padding, range(width - 1 if head.named else 0))
+        aside = head.aside | {unnamed[j] for j in margin}
+        return replace(head, names=head.names[:width], columns=head.columns[:width], aside=aside)
 
     def text(self, j: int) -> Array:
         return np.concatenate([texts(c.columns[j], self.values.missing[j]) for c in self.chunks])
