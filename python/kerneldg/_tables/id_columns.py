@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from .._base import Array
 from .._base.text import as_number, as_text
 from .._estimators.preprocessing.disclosure import is_identifier
+from .limits import TableError
 from .whole_file import WholeFile
 
 # Columns that hold numbers have only their name to go by.
@@ -29,9 +31,9 @@ def id_columns(files: Sequence[WholeFile]) -> dict[str, Array]:
             continue
         if not named:
             cells = first.head.columns[j][:_FIRST_ROWS]
-            if not len(cells) or as_number(as_text(cells[0])) is not None:
-                continue
-            named = is_identifier(name, set(map(as_text, cells)) - {""}, chosen=False)
+            with suppress(TableError):  # an unreadable column is refused later, unless dropped
+                if len(cells) and as_number(as_text(cells[0])) is None:
+                    named = is_identifier(name, set(map(as_text, cells)) - {""}, chosen=False)
         if named:
             parts = [
                 file.text(file.head.names.index(name))

@@ -278,6 +278,8 @@ def read_training(paths: Sequence[Path], roles: Roles, options: ReadOptions) -> 
         cells = np.concatenate([texts(part.columns[0]) for file in files for part in file.chunks])
     else:
         X, categorical, features = read_features(files, roles.drop, categorical, features)
+        if options.use_time:
+            features += [name for name in X.columns if name.lower() in ("time", "hdr-t")]
         X = screening.screen_features(X, y, ids, label, features, categorical)
     data = Dataset(X, y, ids, label, domain, columns, head.named, paths, missing)
     data = replace(data, markers=panel(head), cells=cells, subjects=subjects, ids=id_like)

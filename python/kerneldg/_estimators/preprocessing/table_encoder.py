@@ -40,7 +40,7 @@ from . import disclosure, screening
 def as_frame(X: Any) -> tuple[Any, list[str] | None]:
     """X as a DataFrame, and its columns' names if it came with any."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float if X.dtype.kind in "fiu" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "fiu" else object), np.nan)
     X = as_pandas(X)
     if not isinstance(X, pd.DataFrame):
         X = np.asarray(X, object) if isinstance(X, list | tuple) else X
