@@ -253,7 +253,7 @@ def test_check_exposes_the_heart_hospitals_faults(run, sources):
 
 
 def test_check_says_why_each_unread_column_was_left_out(run):
-    table = make_table(60).assign(flat=1.0, patient_id=[f"P{i % 6}" for i in range(60)])
+    table = make_table(60).assign(flat=1.0, patient_id=lambda rows: "P" + rows.site)
     fit(run, table, "kfd")
     assert json.loads(on(run, "check", table, "--json")[0])["notes"] == [
         "Not read by the model, as empty or constant in training: 'flat'.",
