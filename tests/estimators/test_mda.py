@@ -157,7 +157,7 @@ def test_a_huge_linear_kernel_tends_to_fishers_discriminant():
 
 
 def test_a_kernel_that_rounding_makes_constant_is_refused():
-    with pytest.raises(ValueError, match="bandwidth.*scale X"):
+    with pytest.raises(ValueError, match=r"bandwidth.*scale X"):
         MDA(bandwidth=1e10).fit(*sites())
 
 

@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from . import Rows
+from . import Array, Rows
 from .rows import is_sparse
 from .text import NameIndex
 
@@ -123,6 +123,7 @@ class NamedRows(np.ndarray[Any, Any]):
     """
 
     feature_names: Sequence[str] | None = None  # as `columns`, it would pass for a data frame
+    missing: Array | None = None  # which values an encoder has filled in
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         plain = np.asarray(array)
@@ -135,12 +136,17 @@ class NamedRows(np.ndarray[Any, Any]):
         return repr(np.asarray(self))
 
 
-def with_names(rows: Rows, names: Sequence[str] | None) -> Rows:
+def missing_in(X: Any) -> Array | None:
+    """Which values an encoder filled in, if X comes straight from one."""
+    return X.missing if isinstance(X, NamedRows) else None
+
+
+def with_names(rows: Rows, names: Sequence[str] | None, missing: Array | None = None) -> Rows:
     """Rows that the caller has just computed, carrying their columns' names if there are any."""
     if names is None:
         return rows
     named = rows if is_sparse(rows) else rows.view(NamedRows)
-    named.feature_names = names
+    named.feature_names, named.missing = names, missing
     return named
 
 

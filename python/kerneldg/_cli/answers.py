@@ -14,8 +14,8 @@ import numpy as np
 from .._base import Array
 from .._base.checks import ShiftWarning
 from .._base.text import NameIndex, as_text, counted, listed
-from .._estimators.base import reaching_last
-from .._estimators.trust import novelty, seen_by, sources_of
+from .._estimators.base import answers_of, reaching_last
+from .._estimators.trust import novelty, sources_of
 from .._tables.files import list_files
 from .._tables.h5ad import CELL, is_h5ad
 from .._tables.limits import check_room
@@ -113,29 +113,27 @@ class Predicting:
 
     def _classified(self, Z: Any) -> dict[str, Array]:
         """All from one pass through the kernel."""
-        scores = self._last.class_scores(Z)
-        codes, columns = scores.argmax(axis=1), {}
+        answers = answers_of(self._last, Z)
+        codes, columns = answers.raw.argmax(axis=1), {}
         if self._has_probabilities:
-            probabilities = self._last.model_.head.normalize(scores)
+            probabilities = answers.probabilities
             names = (f"probability_{name}" for name in self._names)
             columns = dict(zip(names, probabilities.T, strict=True))
             if (positive := self._positive) is not None:
                 reached = probabilities[:, positive] >= self._args.threshold
                 codes = np.where(reached, positive, 1 - positive)
         if self._args.sets:
-            chosen = seen_by(self._last).held_out.sets(scores, self._args.sets)
+            chosen = answers.sets(self._args.sets)
             chosen[np.arange(len(codes)), codes] = True  # a threshold may have moved it
             sets = [_JOIN.join(compress(self._names, row)) for row in chosen.tolist()]
             columns["prediction_set"] = np.array(sets, object)
         return {"prediction": self._last.classes_[codes]} | columns
 
     def _valued(self, Z: Any) -> dict[str, Array]:
-        columns = {"prediction": self._last.predict(Z)}
+        answers = answers_of(self._last, Z)
+        columns = {"prediction": answers.raw}
         if self._args.interval:
-            bounds = seen_by(self._last).held_out.intervals(
-                columns["prediction"], self._args.interval
-            )
-            columns["lower"], columns["upper"] = bounds.T
+            columns["lower"], columns["upper"] = answers.intervals(self._args.interval).T
         return columns
 
     def __call__(self, Z: Any) -> Columns:

@@ -23,7 +23,7 @@ from .nystrom import LandmarkSolver
 from .problem import Method, Problem, Solution
 from .terms import POOLED_WITHIN, TOTAL, pooled_class_means
 from .training import UNLABELLED, Cells, Names, Training
-from .weights import ClassWeight
+from .weights import ClassWeight, lifted
 
 # All that a fit depends on, apart from the data.
 
@@ -48,7 +48,7 @@ class Specification:
     threads: int = 0
     progress: bool = False
     solver: str = "auto"
-    calibrate: bool = False  # which `fit` leaves to its caller
+    calibration: str | None = None  # which the engine leaves to its caller
 
     @property
     def pairwise(self) -> bool:
@@ -144,6 +144,7 @@ class Fit:
 
 def exact_solver(spec: Specification, training: Training, *, shared: bool = False) -> Solver:
     """For rows whose weights include those of their classes. `shared`: many problems will come."""
+    training = lifted(training)
     if spec.method.literal_eps is not None:
         return PaperSolver(spec.kernel, training, spec.threads, spec.method.literal_eps)
     cells = Cells.of(training.labels, training.domains, training.weights)[0]
@@ -198,7 +199,7 @@ def finish(
     )
     state: Stream | Training | None = None
     if isinstance(solver, LandmarkSolver):
-        state = Stream(spec.kernel, solver.features, solver.moments)
+        state = Stream(spec.kernel, solver.features, solver.as_given)
     elif spec.can_stream and training is not None:
         state = replace(training, X=solver.rows)
     norms = (vectors * (solution.space.norm @ vectors)).sum(axis=0)

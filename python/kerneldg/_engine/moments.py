@@ -277,6 +277,15 @@ class Moments:
             math.hypot(self.rounding, other.rounding),
         )
 
+    def lifted(self) -> "Moments":
+        """As `weights.lifted`, had it been applied to the rows."""
+        if (factor := self.cells.n_rows / self.cells.total_mass) <= 1:
+            return self
+        cells = replace(self.cells, mass=factor * self.cells.mass)
+        arrays = (factor * own for own in (self.sums, self.second, self.unlabelled_second))
+        sums, second, unlabelled = arrays
+        return Moments(self.names, cells, sums, second, unlabelled, factor * self.rounding)
+
     def mapped(self, T: Array) -> "Moments":
         """The moments of the features times T."""
         second, unlabelled = (
@@ -317,6 +326,14 @@ class Stream:
     spec: KernelSpec
     features: FeatureMap
     moments: Moments
+    sample: Training | None = None  # to calibrate on
+
+    def __reduce__(self) -> tuple[type, tuple[KernelSpec, FeatureMap, Moments]]:
+        """A pickle holds no rows either."""
+        return Stream, (self.spec, self.features, self.moments)
+
+    def __deepcopy__(self, _: object) -> "Stream":
+        return self
 
 
 def _require_room_for(n_cells: int, width: int) -> None:

@@ -136,8 +136,9 @@ class LandmarkSolver:
     """Solves any number of problems on one set of moments."""
 
     def __init__(self, features: FeatureMap, moments: Moments, threads: int) -> None:
-        self.features, self.moments, self._threads = features, moments, threads
-        self.kernel, self.rows, self.cells = features.kernel, features.rows, moments.cells
+        self.features, self.as_given, self._threads = features, moments, threads
+        self.moments = moments.lifted()
+        self.kernel, self.rows, self.cells = features.kernel, features.rows, self.moments.cells
         self.gram = self.kernel.matrix(self.rows, threads=threads)
         self._last: tuple[Hashable, Space] | None = None
 

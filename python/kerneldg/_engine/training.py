@@ -137,11 +137,17 @@ class Names:
 
     classes: Array
     domains: Array
+    without_ids: bool = False  # whether the one domain only stands in for ids that were not given
+    # (2, d), if the columns come from an encoder: the share of each that it filled in, overall and
+    # in the worst domain.
+    missing: Array | None = None
 
     def __or__(self, other: "Names") -> "Names":
         return Names(
             _union(self.classes, other.classes, "labels"),
             _union(self.domains, other.domains, "domain ids"),
+            self.without_ids and other.without_ids,
+            self.missing,
         )
 
     def recode(self, wider: "Names", labels: Array, domains: Array) -> tuple[Array, Array]:
@@ -162,7 +168,7 @@ class Names:
             seen = np.unique(labels[labels != UNLABELLED])
             labels = np.where(labels == UNLABELLED, UNLABELLED, np.searchsorted(seen, labels))
             classes = classes[seen]
-        return Names(classes, self.domains[present]), labels, domains
+        return replace(self, classes=classes, domains=self.domains[present]), labels, domains
 
 
 # Training rows, with the codes of their classes and domains.

@@ -24,6 +24,11 @@ def class_masses(training: Training) -> dict[Any, float]:
     return dict(zip(classes, masses.tolist(), strict=True))
 
 
+def lifted(training: Training) -> Training:
+    """Weights that average under 1 are shares, not counts, and are rescaled to a mean of 1."""
+    return training.with_mean_weight_one() if training.masses.mean() < 1 else training
+
+
 def balancing(masses: Mapping[Any, float]) -> dict[Any, float]:
     """Weights that give every class the same mass, and keep the total."""
     mean = sum(masses.values()) / max(1, len(masses))

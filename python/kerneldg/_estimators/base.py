@@ -13,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, Rows
 from .._base.checks import ShiftWarning, as_ids, encode, warn
+from .._base.frames import missing_in
 from .._base.messages import Message, rescale
 from .._base.native import threads_from
 from .._base.rows import members_of
 from .._base.text import position_names
 from .._base.threads import blas_threads
 from .._holdout.alarm import Alarm, check_batch
+from .._model.answers import Answers
 from .._model.model import Model
 from .._model.predictor import Encoder, Predictor
 from .._model.record import Head, Step
@@ -180,12 +182,23 @@ class HoldsModel:
     def _answer(
         self, method: Callable[[Model, Rows, int], Array], X: Any, groups: Any = None
     ) -> Array:
-        """A model that looks at its batch gets each of the `groups` apart."""
-        rows, model, threads = read_rows(self, X), self.model_, self._threads
-        with blas_threads(self._blas_threads(rows.shape[0])):
-            if alarm := check_batch(self._model_.seen, rows, threads):
+        return self._on_rows(method, self._rows(X), groups)
+
+    def _rows(self, X: Any) -> Rows:
+        """Validate X, and warn if it is unlike the training rows."""
+        rows = read_rows(self, X)
+        with blas_threads(1):
+            if alarm := check_batch(self._model_.seen, rows, self._threads):
                 names = known_columns(self, X) or position_names(rows.shape[1])
                 warn(shift_message(alarm, names), ShiftWarning)
+        return rows
+
+    def _on_rows(
+        self, method: Callable[[Model, Rows, int], Array], rows: Rows, groups: Any
+    ) -> Array:
+        """A model that looks at its batch gets each of the `groups` apart."""
+        model, threads = self.model_, self._threads
+        with blas_threads(self._blas_threads(rows.shape[0])):
             if groups is not None:
                 codes = encode(as_ids(groups, "groups", rows.shape[0]), "groups")[1]
             if groups is None or not model.needs_batch:
@@ -194,12 +207,12 @@ class HoldsModel:
             answers = np.concatenate([method(model, rows[own], threads) for own in batches])
             return np.asarray(answers[np.argsort(np.concatenate(batches))])
 
-    def class_scores(self, X: Any) -> Array:
-        """A score for each class, from which its labels, probabilities and sets all follow.
 
-        :meta private:
-        """
-        return self._answer(Model.scores, X)
+def answers_of(estimator: HoldsModel, X: Any, groups: Any = None) -> Answers:
+    """All that a fitted last step has to say of these rows."""
+    rows, model = estimator._rows(X), estimator.model_
+    sureness = model.sureness(rows, estimator._threads, missing_in(X))
+    return model.answers(estimator._on_rows(Model.raw, rows, groups), sureness)
 
 
 def model_of(step: Any) -> Model | None:

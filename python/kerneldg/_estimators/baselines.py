@@ -54,7 +54,7 @@ from .._model.model import Model
 from .._model.record import Head
 from .._model.steps import Scale
 from .._model.svm import Machines, OddsHead, Summand
-from .base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
+from .base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, answers_of
 from .distribution_svm import support_duals
 from .inputs import Reading, read_rows, read_seed
 from .parameters import with_parameters
@@ -308,7 +308,7 @@ class PooledClassifier(GivesSets, ClassifierMixin, PooledModel):
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities of shape (n_new, n_classes), in the order of `classes_`."""
-        return self._answer(Model.probabilities, X)
+        return answers_of(self, X).probabilities
 
     def decision_function(self, X: Any) -> Array:
         """Return each class's score; for two classes, the log odds of the second."""

@@ -19,7 +19,7 @@ from .._engine.training import Training
 from .._model.heads import LinearHead
 from .._model.model import Model
 from .._model.steps import Layer
-from .base import HoldsModel, UsesDomains, all_or_nothing, scale_to_radius
+from .base import HoldsModel, UsesDomains, all_or_nothing, answers_of, scale_to_radius
 from .inputs import Reading
 
 # The authors' program draws one same-class pair for every three of different classes.
@@ -288,7 +288,7 @@ class CCSA(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities of shape (n_new, n_classes), in the order of `classes_`."""
-        return self._answer(Model.probabilities, X)
+        return answers_of(self, X).probabilities
 
     def predict(self, X: Any) -> Array:
         """Return the class of each row, an array of shape (n_new,)."""

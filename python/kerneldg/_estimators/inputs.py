@@ -1,7 +1,8 @@
 """Reading the arguments of `fit` and `predict`: rows, labels, domain ids and seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,13 +22,21 @@ from .._base.checks import (
     is_continuous,
     warn,
 )
-from .._base.frames import are_positions, as_pandas, carried_names, column_names, refuse_masked
+from .._base.frames import (
+    are_positions,
+    as_pandas,
+    carried_names,
+    column_names,
+    missing_in,
+    refuse_masked,
+)
 from .._base.mistakes import check_classes, codes_apart, refuse_coded_target, warn_if_row_ids
-from .._base.rows import require_different_rows
+from .._base.rows import members_of, require_different_rows
 from .._base.text import listed
 from .._engine.fit import Specification
 from .._engine.training import UNLABELLED, Names, RowView, Training
 from .._engine.weights import ALL_ZERO, ClassWeight, check_named_classes, read_weights
+from .._model.seen import GROUP_ROWS
 
 # Reading one argument of an estimator: its rows, labels, domain ids or seed.
 
@@ -88,7 +97,7 @@ def read_rows(
     return X
 
 
-def _how_to_pass_ids() -> str:
+def how_to_pass_ids() -> str:
     if get_config()["enable_metadata_routing"]:  # under which a step's name in front is refused
         return (
             "Call fit(X, y, groups=ids), on a Pipeline or a search too (cross_validate takes it as "
@@ -117,7 +126,7 @@ def read_ids(
     if needed:
         warn(
             f"{type(estimator).__name__} got no domain ids, so it treats all rows as one domain. "
-            + _how_to_pass_ids(),
+            + how_to_pass_ids(),
             DomainWarning,
         )
     return np.zeros(n_rows, np.int8), None
@@ -215,6 +224,13 @@ class FitInput:
         return self.training.names.domains
 
 
+def _missing_shares(missing: Array, domains: Array) -> Array:
+    """Of each column: among all rows, and in the domain that has most, if that is large enough."""
+    overall, parts = missing.mean(axis=0), members_of(domains) if missing.any() else []
+    by_domain = (missing[own].mean(axis=0) for own in parts if len(own) >= GROUP_ROWS)
+    return np.array([overall, reduce(np.maximum, by_domain, overall)])
+
+
 def _warn_if_labelled(estimator: Any, y: Array) -> None:
     """Target rows have one placeholder for a label. With several, the ids may be a mistake."""
     if len(set(map(str, y))) > 1:
@@ -264,7 +280,7 @@ class Reading:
         sample_weight: Any = None,
     ) -> FitInput:
         """Validate all of the training data, and record its columns on the estimator."""
-        X = read_rows(estimator, X, reset=True)
+        missing, X = missing_in(X), read_rows(estimator, X, reset=True)
         if self.pairwise and X.shape[0] != X.shape[1]:
             raise ValueError(f"With kernel='precomputed', X must be square; got shape {X.shape}.")
         weights = read_weights(sample_weight, X.shape[0])
@@ -286,7 +302,13 @@ class Reading:
             if self.target == "classes":
                 warn_if_confounded(given.training.labels, given.training.domains)
             warn_if_row_ids(given.training.domains)
-        return given
+        if missing is None:
+            return given
+        shares = _missing_shares(
+            missing if given.kept is None else missing[given.kept], given.training.domains
+        )
+        names = replace(given.training.names, missing=shares)
+        return replace(given, training=replace(given.training, names=names))
 
     def part(
         self,
@@ -323,7 +345,8 @@ class Reading:
         names, domains = encode(ids, "groups" if sample_domain is None else "sample_domain")
         if weights is not None and (weights == 1).all():
             weights = None
-        training = Training(X, labels, domains, values, Names(classes, names), weights)
+        without_ids = groups is None and sample_domain is None
+        training = Training(X, labels, domains, values, Names(classes, names, without_ids), weights)
         return FitInput(training, kept, n)
 
     def _answers(

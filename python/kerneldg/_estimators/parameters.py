@@ -48,9 +48,11 @@ class_weight : dict, "balanced" or None
     Multiplies the weights of each class's rows; a class that the dict leaves out has 1.
     "balanced" gives every class the same total, so that a rare one is predicted as readily as
     a common one. The probabilities are then those of equally frequent classes.
-calibration : None or "domains"
-    "domains" fits the probabilities to source domains that are held out in three folds. The
-    labels stay the same. It also turns on `predict_set`, `novelty` and `ShiftWarning`.
+calibration : "auto", "domains" or None
+    "auto" fits a classifier's probabilities to source domains that are held out in three folds,
+    whenever there are two, and so gives `predict_set`, `novelty` and `ShiftWarning`. The label is
+    the most probable class after that. "domains" does so with one domain too, on folds of its rows,
+    and under ``formulation="paper"``. None leaves the probabilities as fitted, which is too sure.
 solver : {"auto", "direct", "iterative"}
     How an exact fit solves its linear system; the features agree to about 1e-7. "direct"
     factorises the kernel matrix. "iterative" needs only products with it, and so far less

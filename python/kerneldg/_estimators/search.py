@@ -21,7 +21,7 @@ from .._base import Array
 from .._base.checks import DomainWarning, check_choice, check_number, warn
 from .._engine.problem import value_of
 from .._engine.training import Cells, Training
-from .._engine.weights import weigh_classes, weight_keywords
+from .._engine.weights import lifted, weigh_classes, weight_keywords
 from .._holdout.fitting import fit_as_specified
 from .._holdout.folds import Fold, Splits, domain_splits, folds_of, row_splits
 from .._holdout.scoring import ScoreTable, defined
@@ -268,7 +268,7 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
         results = _columns(settings, scores, scoring.held_out.by_fold(by_fold))
         summary = results[f"{self.aggregate}_test_score"]
         results["rank_test_score"] = rankdata(-np.nan_to_num(summary).round(12), "min").astype(int)
-        data = weigh_classes(given.training, spec.class_weight)
+        data = lifted(weigh_classes(given.training, spec.class_weight))
         cells = Cells.of(data.labels, data.domains, data.weights)[0]
         settled = {name: value_of(weight, cells) for name, weight in spec.method.settled.items()}
         default = base.get_params() | settled
@@ -531,9 +531,9 @@ class MDACV(Search):
     class_weight : dict, "balanced" or None
         Multiplies the weights of each class's rows; "balanced" gives every class the same total.
         With ``scoring=None`` it weighs the held-out rows too.
-    calibration : None or "domains"
-        "domains" fits the chosen setting's probabilities to held-out domains, and turns on
-        `predict_set`, `novelty` and `ShiftWarning`. The search scores the settings without it.
+    calibration : "auto", "domains" or None
+        Whether the chosen setting's probabilities are fitted to held-out domains, as in `MDA`.
+        The search scores the settings without it.
     solver : {"auto", "direct", "iterative"}
         How an exact fit solves its linear system. "iterative" needs far less memory.
 
@@ -594,7 +594,7 @@ class MDACV(Search):
         random_state: Any = 0,
         progress: bool = False,
         class_weight: Any = None,
-        calibration: str | None = None,
+        calibration: str | None = "auto",
         solver: str = "auto",
     ) -> None:
         self.alphas = alphas
@@ -632,7 +632,9 @@ class MDACV(Search):
 
     def _settings(self, given: FitInput) -> list[dict[str, Any]]:
         check_choice("grid", self.grid, ("default", "paper"))
-        alpha = ALPHA_PER_ROW * float(weigh_classes(given.training, self.class_weight).masses.sum())
+        alpha = ALPHA_PER_ROW * float(
+            lifted(weigh_classes(given.training, self.class_weight)).masses.sum()
+        )
         grid = PAPER_GRID
         if self.grid == "default":
             grid = {

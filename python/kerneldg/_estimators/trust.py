@@ -10,16 +10,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from .._base.checks import check_number
+from .._base.messages import Message
 from .._base.native import threads_from
 from .._engine.weights import weight_keywords
 from .._holdout.calibration import calibrated
 from .._holdout.folds import Trial
 from .._holdout.landmarks import Grouping, sample_for
+from .._model.answers import Answers
 from .._model.model import Model
 from .._model.seen import ColumnSummaries, Neighbors, Seen
 from . import distributed
-from .base import model_of, parts_of, reaching_last
-from .inputs import Reading, read_rows, read_seed
+from .base import answers_of, model_of, parts_of, reaching_last
+from .inputs import Reading, how_to_pass_ids, read_rows, read_seed
+
+
+def _without_ids(estimator: Any) -> NotFittedError:
+    return NotFittedError(
+        Message(
+            f"This {type(estimator).__name__} was fitted without domain ids, so nothing tells how "
+            "sure it may be at a new domain.",
+            python=f"{how_to_pass_ids()} If all rows are from one domain, give that a name.",
+            command="Fit it again with --domain.",
+        )
+    )
 
 
 def seen_by(estimator: Any) -> Seen:
@@ -33,6 +46,8 @@ def seen_by(estimator: Any) -> Seen:
         remedy = "Refit with AutoClassifier, AutoRegressor or a calibrated projection classifier."
     elif "calibration" in estimator.get_params():
         remedy = "Refit it with calibration='domains'."
+        if estimator.get_params()["calibration"] == "auto" and len(estimator.domains_) == 1:
+            raise _without_ids(estimator)
     raise NotFittedError(
         f"This {type(estimator).__name__} kept nothing of held-out domains, which prediction sets, "
         f"novelty and the shift report need. {remedy}"
@@ -43,13 +58,23 @@ def sources_of(estimator: Any) -> tuple[Neighbors, ColumnSummaries]:
     seen = seen_by(estimator)
     if seen.neighbors is None or seen.columns is None:
         raise ValueError(
-            "Novelty and shift are measured on columns; a precomputed kernel has none."
+            "Novelty and shift are measured on columns, between domains. This model has a "
+            "precomputed kernel, or one domain, for which it needs calibration='domains', or was "
+            "extended by partial_fit after it had lost its sample of rows."
         )
     return seen.neighbors, seen.columns
 
 
-def check_coverage(coverage: Any) -> None:
+def require_coverage(last: Any, coverage: Any) -> None:
+    """Refuse sets or intervals that this last step cannot give."""
     check_number("coverage", coverage, 0, 1, strict=True)
+    if seen_by(last).without_ids:
+        raise _without_ids(last)
+
+
+def checked_answers(last: Any, X: Any, coverage: Any, groups: Any = None) -> Answers:
+    require_coverage(last, coverage)
+    return answers_of(last, X, groups)
 
 
 def _answers_lazily(last: Any, X: Any) -> bool:
@@ -93,14 +118,13 @@ def predict_set(model: Any, X: Any, coverage: float = 0.9) -> Array:
     -------
     ndarray of bool, of shape (n_new, n_classes)
     """
-    check_coverage(coverage)
     last, X = reaching_last(model, X)
-    held_out = seen_by(last).held_out
+    require_coverage(last, coverage)
     if not hasattr(last, "classes_"):
         raise ValueError(f"{type(last).__name__} has no classes. Use its predict_interval.")
     if _answers_lazily(last, X):
         return cast(Array, distributed.lazily(last, "predict_set", X, coverage))
-    return held_out.sets(last.class_scores(X), coverage)
+    return answers_of(last, X).sets(coverage)
 
 
 def predict_interval(model: Any, X: Any, coverage: float = 0.9) -> Array:
@@ -119,11 +143,10 @@ def predict_interval(model: Any, X: Any, coverage: float = 0.9) -> Array:
     -------
     ndarray of shape (n_new, 2)
     """
-    check_coverage(coverage)
     last, X = reaching_last(model, X)
     if hasattr(last, "classes_"):
         raise ValueError(f"{type(last).__name__} predicts classes. Use its predict_set.")
-    return seen_by(last).held_out.intervals(last.predict(X), coverage)
+    return checked_answers(last, X, coverage).intervals(coverage)
 
 
 class MeasuresNovelty:
@@ -131,7 +154,7 @@ class MeasuresNovelty:
         """Return how far each row lies from the training rows, an array of shape (n_new,).
 
         Above 1, a row is further out than 99% of the rows of held-out source domains. Its answer
-        is then a guess, however sure it looks. A projection needs ``calibration="domains"``.
+        is then a guess, however sure it looks.
         """
         return novelty(self, X)
 
@@ -140,9 +163,9 @@ class GivesSets(MeasuresNovelty):
     def predict_set(self, X: Any, coverage: float = 0.9) -> Array:
         """Return which classes each row may belong to: booleans of shape (n_new, n_classes).
 
-        On held-out source domains, such sets held the true class for the share `coverage` of the
+        On held-out source domains, such sets held the share `coverage` of each class's
         rows. At a new domain that is an estimate, **not a guarantee**. A set always holds the
-        predicted class. A projection needs ``calibration="domains"``.
+        predicted class.
         """
         return predict_set(self, X, coverage)
 
@@ -169,7 +192,7 @@ def fit_with_trust(estimator: Any, X: Any, y: Any, groups: Any, sample_weight: A
     with warnings.catch_warnings(action="ignore"):  # the fit has given them
         reading = Reading("classes" if classifies else "continuous")
         training = reading.whole(clone(fitted), X, y, groups, None, sample_weight).training
-    trial, grouping = Trial.of(training, seed), Grouping.of(sample_for(training, seed), seed)
+    trial, grouping = Trial.of(training), Grouping.of(sample_for(training, seed), seed)
     with warnings.catch_warnings(action="ignore"):  # they would speak of a fold as of all rows
         answers = trial.answers(_refitted(fitted, trial), threads)
     class_weight = parameters.get("class_weight")

@@ -145,6 +145,8 @@ def extras_held(estimator: Any) -> list[str]:
             found.append("every training row with its label and domain, for partial_fit")
         elif state is not None:
             found.append("the sums of each class in each domain, however small, for partial_fit")
+            if state.sample is not None:
+                found.append("training rows with their labels and domains, for partial_fit")
         if hasattr(part, "domains_"):
             found.append("the domains' names")
         if hasattr(part, "means_"):

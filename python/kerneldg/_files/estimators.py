@@ -71,7 +71,6 @@ MOMENTS = part(
     unlabelled_second=floats("bb"),
     rounding=NUMBER,
 )
-FIT_STATE.add("stream", Stream, spec=KERNEL_SPEC, features=FEATURE_MAP, moments=MOMENTS)
 FIT_STATE.add(
     "training",
     Training,
@@ -81,6 +80,14 @@ FIT_STATE.add(
     values=Maybe(floats("n")),
     names=NAMES,
     weights=Maybe(floats("n")),
+)
+FIT_STATE.add(
+    "stream",
+    Stream,
+    spec=KERNEL_SPEC,
+    features=FEATURE_MAP,
+    moments=MOMENTS,
+    sample=Maybe(FIT_STATE),
 )
 
 

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar, nnls
 from .._base import Array
 from .._base.checks import DomainWarning, warn
 from .._base.threads import blas_threads
-from .._engine.training import Training
+from .._engine.training import Training, group_sums
 from .._engine.weights import ClassWeight, weigh_classes
 from .._model.heads import Blend, Chain, Temperature, log_mean
 from .._model.model import Model
@@ -26,20 +26,29 @@ _FLOOR = 1e-3
 _LOWEST, _HIGHEST, _STEP = -5.0, 2.0, 1.5
 # It goes lower where that is needed to bring a row's scores this close together.
 _FLAT = 0.2
+_OFFSET_STEPS = 40
+# A common class's mean probability is never left further than this from its share, relatively.
+_MOST_SLACK = 0.4
 
 
-def inverse_temperature(scores: Array, labels: Array, weights: Array) -> float:
-    """The factor that minimises the weighted log loss. A class that was never seen scores -inf."""
+def inverse_temperature(
+    scores: Array, labels: Array, weights: Array, base: Array | float = 0.0
+) -> float:
+    """The factor on the scores that, with `base` added, minimises the weighted log loss.
+
+    A class that was never seen scores -inf.
+    """
     if not len(labels):
         return 1.0
     behind = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
-    right = behind[labels, np.arange(len(labels))]
+    right, odds = behind[labels, np.arange(len(labels))], np.exp(base + np.zeros(len(behind)))
 
     def loss(log_factor: float) -> float:
         factor = math.exp(log_factor)
         # Subnormal results would be slow.
-        total = np.exp(np.maximum(factor * behind, -50)).sum(axis=0)
-        return float(-np.log(np.exp(np.maximum(factor * right, -50)) / total + _FLOOR) @ weights)
+        total = odds @ np.exp(np.maximum(factor * behind, -50))
+        own = odds[labels] * np.exp(np.maximum(factor * right, -50))
+        return float(-np.log(own / total + _FLOOR) @ weights)
 
     # A tight fit's scores differ by thousands, and the loss is flat at both ends of that range.
     gap = float(np.median(-np.where(np.isfinite(behind), behind, 0).min(axis=0)))
@@ -50,12 +59,60 @@ def inverse_temperature(scores: Array, labels: Array, weights: Array) -> float:
     return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.02}).x)
 
 
-def tempered(head: Head, scores: Array, rows: Training) -> Temperature:
-    """The head with the factor that suits its `scores` for these held-out rows."""
-    known = np.isfinite(scores[np.arange(len(scores)), rows.labels])
-    return Temperature(
-        head, inverse_temperature(scores[known], rows.labels[known], rows.masses[known])
+def _offsets(scores: Array, totals: Array, weights: Array, slack: Array | float) -> Array:
+    """The least offsets that bring each class's summed probability within `slack` of its total."""
+    odds, offsets = softmax(scores), np.zeros(len(totals))
+    for _ in range(_OFFSET_STEPS):
+        factors = np.exp(offsets)
+        expected = factors * ((weights / (odds @ factors)) @ odds)
+        curvature = np.maximum(expected, totals) + 1
+        step = offsets + (totals - expected) / curvature
+        offsets = np.sign(step) * np.maximum(np.abs(step) - slack / curvature, 0)
+    return offsets
+
+
+def _slack(probabilities: Array, rows: Training, totals: Array) -> Array:
+    """By how much each class's total may be missed: its standard error between domains.
+
+    Each domain favours classes of its own, and with few domains that would pass for a bias. To
+    follow it cost half a point of accuracy on 15 real sets. A rare class gets next to no slack.
+    """
+    _, domains = np.unique(rows.domains, return_inverse=True)
+    count, errors = domains.max() + 1, -probabilities
+    errors[np.arange(len(errors)), rows.labels] += 1
+    squares = (group_sums(errors, domains, count, rows.masses) ** 2).sum(axis=0)
+    common = np.minimum(totals / totals.mean(), 1)
+    return np.asarray(
+        np.minimum(np.sqrt(squares * count / max(count - 1, 1)), _MOST_SLACK * totals * common**2)
     )
+
+
+def tempered(head: Head, scores: Array, rows: Training) -> Temperature:
+    """The head with the factor and offsets that suit its `scores` for these held-out rows.
+
+    A factor alone would flatten the classes' shares too, and so inflate a rare outcome's risk.
+    """
+    if not len(known := np.flatnonzero(np.isfinite(scores[np.arange(len(scores)), rows.labels]))):
+        return Temperature(head, 1.0)
+    scores, rows = scores[known], rows.take(known).with_mean_weight_one()
+    weights, totals = rows.masses, np.bincount(rows.labels, rows.masses, scores.shape[1])
+    factor = inverse_temperature(scores, rows.labels, weights)
+    exact = _offsets(factor * scores, totals, weights, 0)
+    slack = _slack(softmax(factor * scores + exact), rows, totals)
+    slack[totals == 0] = np.inf  # for a class that was never held out
+    if (offsets := _offsets(factor * scores, totals, weights, slack)).any():
+        factor = inverse_temperature(scores, rows.labels, weights, offsets)
+        offsets = _offsets(factor * scores, totals, weights, slack)
+    return Temperature(head, factor, offsets)
+
+
+def with_scores(seen: Seen | None, trial: Trial, values: Array) -> Seen:
+    """With these held-out values: each row's probability of its class, or minus its error."""
+    by_class = trial.record_classes(values) if trial.data.values is None else None
+    held_out = trial.record(values)
+    if seen is None:
+        return Seen(held_out, None, None, by_class, without_ids=trial.data.names.without_ids)
+    return replace(seen, held_out=held_out, by_class=by_class)
 
 
 def calibrated(
@@ -71,10 +128,10 @@ def calibrated(
     """The model with all that held-out rows teach: a temperature, sets or intervals, and novelty.
 
     Every estimator ends its fit here. `answers` are `Trial.answers` of the folds' own models, and
-    `grouping` is None for a precomputed kernel. With `keep_probabilities`, the temperature serves
+    `grouping` is None to go without novelty. With `keep_probabilities`, the temperature serves
     only the sets.
     """
-    if trial.obstacle:
+    if trial.obstacle and grouping:
         warn(
             f"{trial.obstacle}, so calibration uses {FOLDS} folds of the rows. At a new domain, "
             "expect answers that look surer than they are, and false alarms of shift.",
@@ -84,18 +141,25 @@ def calibrated(
     assert head is not None
     with blas_threads(1):
         if rows.values is not None:
-            held_out = trial.record(-np.abs(answers - rows.values))
+            seen = with_scores(None, trial, -np.abs(answers - rows.values))
         else:
-            own = tempered(head, answers, rows)
-            held_out = trial.record(
-                softmax(own.adjusted(answers))[np.arange(len(answers)), rows.labels]
+            if keep_probabilities:
+                known = rows.take(np.flatnonzero(trial.known))
+                own = Temperature(
+                    head, inverse_temperature(answers[trial.known], known.labels, known.masses)
+                )
+            else:
+                head = own = tempered(head, answers, rows)
+            seen = with_scores(
+                None, trial, softmax(own.adjusted(answers))[np.arange(len(answers)), rows.labels]
             )
             if keep_probabilities:
-                held_out = replace(held_out, factor=own.factor)
-            else:
-                head = own
-        seen = observe(grouping, held_out, threads) if grouping else Seen(held_out, None, None)
-    return replace(model, head=head, seen=seen)
+                seen = replace(seen, held_out=replace(seen.held_out, factor=own.factor))
+        model = replace(model, head=head)
+        if grouping:
+            neighbors, columns, doubt = observe(model, grouping, trial.whole_domains, threads)
+            seen = replace(seen, neighbors=neighbors, columns=columns, doubt=doubt)
+    return replace(model, seen=seen)
 
 
 # Blends.
@@ -105,6 +169,8 @@ def calibrated(
 _SHRINKAGE = 0.2
 # A member with less than this share of the largest weight is not worth its time.
 _LEAST_WEIGHT = 0.1
+# About this many probabilities of each member are ample for a few weights.
+_WEIGHED_VALUES = 2**17
 
 
 def convex_weights(errors: Array, shrinkage: float, least: float) -> Array:
@@ -123,31 +189,37 @@ def convex_weights(errors: Array, shrinkage: float, least: float) -> Array:
 class Weighing:
     """For a weighted mean of calibrated members. That is too unsure, and is calibrated again."""
 
-    factors: Array  # (members,)
+    temperatures: list[Temperature]
     weights: Array  # (members,)
 
     @staticmethod
-    def fit(scores: Array, labels: Array, masses: Array) -> "Weighing":
+    def fit(scores: Array, rows: Training) -> "Weighing":
         """`scores` is members by held-out rows by classes; -inf where a fold lacked the class."""
-        known = np.isfinite(scores[0, np.arange(len(labels)), labels])
-        scores, labels, masses, count = scores[:, known], labels[known], masses[known], len(scores)
-        if not len(labels):
-            return Weighing(np.ones(count), np.full(count, 1 / count))
-        factors = np.array([inverse_temperature(member, labels, masses) for member in scores])
-        errors = softmax(scores * factors[:, np.newaxis, np.newaxis])
-        errors[:, np.arange(len(labels)), labels] -= 1
-        errors *= np.sqrt(masses / masses.sum())[:, np.newaxis]
+        known = np.flatnonzero(np.isfinite(scores[0, np.arange(len(rows.labels)), rows.labels]))
+        known = known[:: 1 + len(known) * scores.shape[2] // _WEIGHED_VALUES]
+        scores, rows, count = scores[:, known], rows.take(known), len(scores)
+        temperatures = [tempered(Head(), own, rows) for own in scores]
+        if not len(known):
+            return Weighing(temperatures, np.full(count, 1 / count))
+        errors = softmax(
+            np.array([t.adjusted(own) for t, own in zip(temperatures, scores, strict=True)])
+        )
+        errors[:, np.arange(len(known)), rows.labels] -= 1
+        errors *= np.sqrt(rows.masses / rows.masses.sum())[:, np.newaxis]
         weights = convex_weights(errors.reshape(count, -1), _SHRINKAGE, _LEAST_WEIGHT)
-        return Weighing(factors, weights)
+        return Weighing(temperatures, weights)
 
     def head(self, members: Mapping[int, Chain], leading: int) -> Blend:
         """The blend of the members with these numbers, which include all that have weight."""
-        chains = tuple(
-            Chain(own.steps, Temperature(own.head, float(self.factors[i])))
+        chains = (
+            Chain(own.steps, replace(self.temperatures[i], head=own.head))
             for i, own in members.items()
         )
-        return Blend(chains, self.weights[list(members)], list(members).index(leading))
+        return Blend(tuple(chains), self.weights[list(members)], list(members).index(leading))
 
     def blended(self, scores: Array) -> Array:
         """The blend's scores, from the members'."""
-        return log_mean(scores * self.factors[:, np.newaxis, np.newaxis], self.weights)
+        used = np.flatnonzero(self.weights).tolist()
+        return log_mean(
+            np.array([self.temperatures[i].adjusted(scores[i]) for i in used]), self.weights[used]
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import Array, Rows
 from .._base.native import Kernel
-from .._base.rows import in_memory, stack
+from .._base.rows import divided, in_memory, members_of, stack
 from .._base.threads import blas_threads
 from .._engine import fit as engine
 from .._engine.averages import Averages
@@ -27,7 +27,7 @@ from .._engine.moments import (
 from .._engine.nystrom import LandmarkSolver
 from .._engine.operators import SUITS_FLOAT32
 from .._engine.sampling import Sample, row_hashes
-from .._engine.training import UNLABELLED, Source, Training
+from .._engine.training import UNLABELLED, Names, Source, Training
 from .._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
 from .._model.record import softmax
 from .._model.seen import GROUP_ROWS
@@ -45,6 +45,7 @@ from .landmarks import (
     sample_for,
     usual_count,
 )
+from .novelty import ORDINARY
 
 # Halving the count is worth a second pass over the sample if the data is this many times as large.
 _FAR_MORE = 8
@@ -63,6 +64,8 @@ _SHIFT = 0.5
 # this share of what they span of the earlier rows.
 _MOST_IN_A_STREAM, _APART = 1152, 0.9
 _JITTER = 1e-6
+# A stream keeps about this many rows to calibrate on, and at least this many of each class.
+_KEPT_ROWS, _KEPT_OF_A_CLASS = 4000, 30
 
 
 def _granted(count: int, n_rows: int) -> int:
@@ -310,8 +313,23 @@ def _calibrated(
     """`solvers` are the folds'."""
     models = (engine.solve(spec, solver, rows.names, rows).model for solver, rows in solvers)
     answers = trial.answers(models, spec.threads, pairwise=spec.pairwise)
-    model = calibrated(fit.model, trial, answers, grouping, spec.class_weight, spec.threads)
+    # One domain tells nothing of the next, but its own rows can still give sets.
+    only_sets = spec.calibration == "auto" and len(np.unique(fit.cells.labelled.domain)) < 2
+    grouping = None if only_sets else grouping
+    model = calibrated(
+        fit.model,
+        trial,
+        answers,
+        grouping,
+        spec.class_weight,
+        spec.threads,
+        keep_probabilities=only_sets,
+    )
     return replace(fit, model=model)
+
+
+def _calibrates(spec: Specification, names: Names) -> bool:
+    return spec.calibration == "domains" or (spec.calibration == "auto" and not names.without_ids)
 
 
 def _training_rows(spec: Specification, data: Training, train: Array) -> Training:
@@ -332,24 +350,77 @@ def _fit_exactly(spec: Specification, training: Training) -> engine.Fit:
     weighted = weigh_classes(training, spec.class_weight)
     solver = engine.exact_solver(spec, weighted)
     fit = engine.solve(spec, solver, training.names, weighted)
-    if not spec.calibrate:
+    if not _calibrates(spec, training.names):
         return fit
     kernel = replace(spec.kernel, bandwidth=solver.kernel.bandwidth, scale=1.0)
     del solver  # and its matrix
-    trial, same = Trial.of(training, spec.seed), replace(spec, kernel=kernel, landmarks=None)
+    trial, same = Trial.of(training), replace(spec, kernel=kernel, landmarks=None)
     solvers = (solver_for(same, training, fold.train) for fold in trial.folds)
     grouping = None if spec.pairwise else Grouping.of(sample_for(training, spec.seed), spec.seed)
     return _calibrated(spec, fit, trial, solvers, grouping)
 
 
-def calibrated_if_asked(landmarks: LandmarkFit, fit: engine.Fit) -> engine.Fit:
+def _calibrated_on(landmarks: LandmarkFit, fit: engine.Fit) -> engine.Fit:
     """The folds come from the sample's moments."""
-    if not (spec := landmarks.spec).calibrate:
-        return fit
-    trial = landmarks.grouping.trial
+    spec, trial = landmarks.spec, landmarks.grouping.trial
     rows = (_training_rows(spec, trial.data, fold.train) for fold in trial.folds)
     solvers = zip(landmarks.folds.solvers(), rows, strict=True)
     return _calibrated(spec, fit, trial, solvers, landmarks.grouping)
+
+
+def _thinned(rows: Training, seed: int) -> Training:
+    """A bounded sample, in which each class keeps its weight. Heavy rows are likelier to stay."""
+    most = max(_KEPT_OF_A_CLASS, _KEPT_ROWS // (rows.labels.max() + 2))
+    if len(rows.labels) <= _KEPT_ROWS or np.bincount(rows.labels - UNLABELLED).max() <= most:
+        return rows
+    weights, kept = rows.masses.copy(), []
+    priority = weights / (
+        1 - np.random.default_rng([seed, int(weights.sum())]).random(len(weights))
+    )
+    for own in members_of(np.unique(rows.labels, return_inverse=True)[1]):
+        total, ranked = weights[own].sum(), own[np.argsort(-priority[own])]
+        kept.append(own := ranked[:most])
+        weights[own] = np.maximum(weights[own], priority[ranked[most:]].max(initial=0))
+        weights[own] *= total / weights[own].sum()
+    return replace(rows, weights=weights).take(np.sort(np.concatenate(kept))).in_memory()
+
+
+def with_sample(landmarks: LandmarkFit, stream: Stream, earlier: Stream | None) -> Stream:
+    """The stream with rows to calibrate on, if there are such for all that it has seen."""
+    if not landmarks.spec.calibration or (earlier and earlier.sample is None):
+        return stream
+    rows = landmarks.sample.rows
+    if earlier and earlier.sample:
+        rows = Training.concatenate(earlier.sample, rows)
+    return replace(stream, sample=_thinned(rows, landmarks.spec.seed))
+
+
+def solved(landmarks: LandmarkFit, stream: Stream, rows: Training | None = None) -> engine.Fit:
+    """The fit to a stream, whose last rows are those of `landmarks`. A 1-NN head needs `rows`."""
+    spec, features, moments = landmarks.spec, stream.features, stream.moments
+    fit = engine.solve(spec, LandmarkSolver(features, moments, spec.threads), moments.names, rows)
+    fit = replace(fit, state=stream)
+    if stream.sample is None or not _calibrates(spec, moments.names):
+        return fit
+    if landmarks.sample.census.cells.n_rows == moments.cells.n_rows:
+        return _calibrated_on(landmarks, fit)
+    # The stream's landmarks have rows of every fold, so the sample's folds get their own.
+    kernel = replace(spec.kernel, bandwidth=features.kernel.bandwidth, scale=1.0)
+    given = not isinstance(spec.landmarks, str | int)
+    own = replace(
+        spec, kernel=kernel, landmarks=spec.landmarks if given else min(USUAL, len(features.shift))
+    )
+    fit = _calibrated_on(LandmarkFit(own, stream.sample), fit)
+    if (seen := fit.model.seen) is None or seen.neighbors is None or seen.columns is None:
+        return fit
+    seen = replace(seen, columns=replace(seen.columns, n_rows=moments.cells.labelled.n_rows))
+    if not given and (near := seen.neighbors):  # A model keeps the averages of one grouping.
+        near = replace(
+            near, rows=divided(features.rows, near.scale), free_of_rows=features.free_of_rows
+        )
+        reach = np.quantile(near(stream.sample.X, spec.threads), ORDINARY)
+        seen = replace(seen, neighbors=replace(near, unit=near.unit * max(1.0, float(reach))))
+    return replace(fit, model=replace(fit.model, seen=seen))
 
 
 def fit_as_specified(spec: Specification, training: Training) -> engine.Fit:
@@ -358,5 +429,4 @@ def fit_as_specified(spec: Specification, training: Training) -> engine.Fit:
         if spec.is_exact(n):
             return _fit_exactly(spec, training)
         landmarks = LandmarkFit(spec, training)
-        fit = engine.solve(spec, landmarks.solver(), training.names, training)
-        return calibrated_if_asked(landmarks, fit)
+        return solved(landmarks, with_sample(landmarks, landmarks.stream(), None), training)

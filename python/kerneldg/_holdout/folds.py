@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
 
@@ -11,7 +11,7 @@ import numpy as np
 from .._base import Array
 from .._base.rows import members_of, row_slices, rows_differ
 from .._engine.sampling import ranked_by_content
-from .._engine.training import UNLABELLED, Training
+from .._engine.training import UNLABELLED, Cells, Training
 from .._model.model import Model
 from .._model.seen import HeldOut
 
@@ -149,8 +149,27 @@ def folds_of(training: Training, splits: Splits) -> tuple[list[Fold], int]:
 
 
 FOLDS = 3
-# At most about this many rows are scored, which is ample for a factor and a quantile.
-SCORED_ROWS = 4000
+# Without a domain that has more than this share of the rows, a fit is no guide to the model.
+_LOPSIDED = 0.85
+_PIECES = 9
+
+
+def evened(data: Training, marks: Array | None) -> tuple[Training, Array]:
+    """The rows with a domain that dwarfs all others cut into pieces, and a factor on each weight.
+
+    The pieces flatter a model, so together they then count only as much as the other domains.
+    """
+    labelled, emphasis = data.labels != UNLABELLED, np.ones(len(data.labels))
+    sizes = np.bincount(data.domains, labelled)
+    if not _LOPSIDED * sizes.sum() < sizes.max() < sizes.sum():
+        return data, emphasis
+    large, domains = labelled & (data.domains == sizes.argmax()), data.domains.copy()
+    rows = np.flatnonzero(large)
+    pieces = row_splits(data.take(rows), _PIECES, None if marks is None else marks[rows])
+    for number, (_, piece) in enumerate(pieces):
+        domains[rows[piece]] = len(sizes) + number
+    emphasis[large] = min(1, data.masses[labelled & ~large].sum() / data.masses[large].sum())
+    return replace(data, domains=domains), emphasis
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,12 +179,14 @@ class Trial:
     data: Training
     folds: list[Fold]
     obstacle: str | None  # why rows are held out in place of whole domains
+    emphasis: Array  # see `evened`
 
     @staticmethod
-    def of(data: Training, seed: int, marks: Array | None = None) -> "Trial":
+    def of(data: Training, marks: Array | None = None) -> "Trial":
         """Hold out whole domains or, where that cannot be done, rows. See `domain_splits`."""
-        by_domain = domain_splits(data, FOLDS, marks)
-        trial = Trial(data, _thinned(data, folds_of(data, by_domain)[0], seed), None)
+        even, emphasis = evened(data, marks)
+        by_domain = domain_splits(even, FOLDS, marks)
+        trial = Trial(data, _in_row_order(folds_of(even, by_domain)[0]), None, emphasis)
         if trial.known.any():
             return trial
         obstacle = (
@@ -174,7 +195,7 @@ class Trial:
             else "One domain is too few to hold one out"
         )
         folds = folds_of(data, row_splits(data, FOLDS, marks))[0]
-        return Trial(data, _thinned(data, folds, seed), obstacle)
+        return Trial(data, _in_row_order(folds), obstacle, np.ones(len(emphasis)))
 
     @property
     def whole_domains(self) -> bool:
@@ -218,20 +239,25 @@ class Trial:
                     parts[-1][:, np.searchsorted(classes, model.classes)] = model.scores(X, threads)
         return np.concatenate(parts)
 
-    def record(self, values: Array) -> HeldOut:
+    def record(self, values: Array, among: Array | bool = True) -> HeldOut:
         """Summarise one value for each of `rows`, such as its true class's probability."""
-        rows = self.data.take(self.rows[self.known])
-        return HeldOut.of(values[self.known], rows.masses, rows.domains, self.whole_domains)
+        chosen = self.known & among
+        rows = self.data.take(self.rows[chosen])
+        weights = rows.masses * self.emphasis[self.rows[chosen]]
+        return HeldOut.of(values[chosen], weights, rows.domains, self.whole_domains)
+
+    def record_classes(self, values: Array) -> tuple[HeldOut, ...]:
+        """The same for each class. One that no other domain has says nothing of a new domain."""
+        labels, cells = (
+            self.data.labels[self.rows],
+            Cells.of(self.data.labels, self.data.domains)[0],
+        )
+        spread = (cells.class_domains > 1) | (not self.whole_domains)
+        spread = np.pad(spread, (0, len(self.data.names.classes) - len(spread)))
+        own = (self.record(values, (labels == j) & wide) for j, wide in enumerate(spread))
+        return tuple(replace(summary, covered=None) for summary in own)
 
 
-def _thinned(data: Training, folds: list[Fold], seed: int) -> list[Fold]:
-    """A fold's tests come in the order of their rows, which renaming domains does not change."""
-    share, rng = min(1, SCORED_ROWS / len(data.labels)), np.random.default_rng(seed)
-
-    lots = rng.random(len(data.labels))
-
-    def some(test: Array) -> Array:
-        count = max(1, round(share * len(test)))
-        return test if count == len(test) else np.sort(test[np.argsort(lots[test])[:count]])
-
-    return [Fold(fold.train, sorted(map(some, fold.tests), key=itemgetter(0))) for fold in folds]
+def _in_row_order(folds: list[Fold]) -> list[Fold]:
+    """Each fold's tests in an order that renaming the domains does not change."""
+    return [Fold(fold.train, sorted(fold.tests, key=itemgetter(0))) for fold in folds]

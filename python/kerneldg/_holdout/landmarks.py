@@ -68,7 +68,7 @@ class Grouping:
 
     @staticmethod
     def of(sample: Sample, seed: int, count: int | None = None, by_fold: bool = True) -> "Grouping":
-        trial = Trial.of(sample.rows, seed, sample.point)
+        trial = Trial.of(sample.rows, sample.point)
         return Grouping(sample, trial, count or usual_count(sample), seed, by_fold)
 
     @cached_property

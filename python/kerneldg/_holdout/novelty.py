@@ -8,10 +8,12 @@ import numpy as np
 
 from .._base import Array, Rows, native, sparse
 from .._base.rows import column_blocks, dense, divided, in_memory, is_sparse, ranked_means
-from .._engine.sampling import even_sample
+from .._engine.sampling import Sample, even_sample
 from .._engine.training import UNLABELLED, Cells, Training, group_means
-from .._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors, Seen
-from .folds import SCORED_ROWS, domain_splits, row_splits
+from .._model.model import Model
+from .._model.record import softmax
+from .._model.seen import GROUP_ROWS, ColumnSummaries, Doubt, Neighbors
+from .folds import domain_splits, evened, row_splits
 from .landmarks import Grouping
 
 # Whole columns of some rows, dense or sparse, under one kind of arithmetic.
@@ -175,39 +177,99 @@ def _summarize(block: Columns, sample: Training) -> dict[str, Array]:
 
 
 # A novelty of 1 is further out than this share of held-out rows.
-_ORDINARY = 0.99
+ORDINARY = 0.99
 # Each fold keeps nine tenths of the rows, so its distances are nearly the model's own.
 _FOLDS = 10
 # Where every held-out row is at a landmark, any other row is novel.
 _LEAST_UNIT = 1e-6
+# Among more rows than this, one has no say in a column's scale.
+_FEW_ROWS = 500
+
+# Sureness falls between these novelties. Where rows were held out in place of domains, any new
+# domain looks further out, and they are this many times as large.
+_FAR, _WITHOUT_DOMAINS = (1.5, 3.0), 2
+# It also falls between these shares of the answer, for the columns that a row lacks.
+_LACKING = 0.5, 0.9
+# Of a column that this share of the sources lack, calibration has seen enough missing values.
+_OFTEN_MISSING = 0.1
+_LEAST_SURENESS = 0.02
+# Those shares come from this many rows, and as many blocks of columns.
+_PROBED = 64
 
 
-def observe(grouping: Grouping, held_out: HeldOut, threads: int) -> Seen:
+def observe(
+    model: Model, grouping: Grouping, whole_domains: bool, threads: int
+) -> tuple[Neighbors, ColumnSummaries, Doubt]:
     sample = grouping.sample
     scale, columns = summarize(sample.rows, sample.census.cells.labelled.n_rows, grouping.seed)
-    return Seen(held_out, _neighbors(grouping, scale, held_out.whole_domains, threads), columns)
+    far_from, far_to = (limit * (1 if whole_domains else _WITHOUT_DOMAINS) for limit in _FAR)
+    reliance, missing = None, sample.rows.names.missing
+    if missing is not None:
+        shares = _reliance(model, sample, columns.mean, threads)
+        columns = replace(columns, reliance=shares, most_missing=missing[1])
+        reliance = shares * np.clip(1 - missing[0] / _OFTEN_MISSING, 0, 1)
+    doubt = Doubt(far_from, far_to, reliance, *_LACKING, _LEAST_SURENESS)
+    return _neighbors(grouping, scale, whole_domains, threads), columns, doubt
+
+
+def _reliance(model: Model, sample: Sample, mean: Array, threads: int) -> Array:
+    """Each column's share of how far the answers move when it is filled in with its mean."""
+    X, varying = dense(sample.rows.X[sample.spread_evenly(_PROBED)]), sample.census.varies
+    blocks = np.array_split(np.flatnonzero(varying), min(_PROBED, varying.sum()))
+    probes = np.repeat(X[np.newaxis], 1 + len(blocks), axis=0)
+    for probe, block in zip(probes[1:], blocks, strict=True):
+        probe[:, block] = mean[block]
+    batches = probes if model.needs_batch else [probes.reshape(-1, X.shape[1])]
+    raw = np.concatenate([model.raw(batch, threads) for batch in batches])
+    answers = (raw if model.classes is None else softmax(raw)).reshape(len(probes), -1)
+    shares = np.zeros(len(mean))
+    for moved, block in zip(((answers[1:] - answers[0]) ** 2).sum(axis=1), blocks, strict=True):
+        shares[block] = moved / len(block)
+    return np.asarray(shares / shares.sum() if shares.any() else varying / varying.sum())
+
+
+def _rescalings(X: Rows, tests: list[Array]) -> Array:
+    """For each set of held-out rows, the columns' deviations without it over those with it.
+
+    A row lies nearer in a scale that it helped to set, which tells where columns outnumber rows.
+    """
+    group = np.full(X.shape[0], len(tests))
+    for number, test in enumerate(tests):
+        group[test] = number
+    sizes, ones, parts = np.bincount(group)[:, np.newaxis], np.ones(len(group)), []
+    for block in columns_of(X, len(sizes)):
+        unit = np.where(block.highest > block.lowest, block.highest - block.lowest, 1)
+        values = (block.values - block.spread(block.lowest)) / block.spread(unit)
+        first, second = (sizes * block.means(own, group, ones) for own in (values, values**2))
+        rest = np.maximum(len(group) - sizes, 1)
+        whole = second.sum(axis=0) / len(group) - (first.sum(axis=0) / len(group)) ** 2
+        own = (second.sum(axis=0) - second) / rest - ((first.sum(axis=0) - first) / rest) ** 2
+        parts.append(np.clip((own + 1e-12) / (whole + 1e-12), 0.25, 4))
+    return np.asarray(np.sqrt(np.hstack(parts)))
 
 
 def _neighbors(grouping: Grouping, scale: Array, whole_domains: bool, threads: int) -> Neighbors:
     """The unit is measured from averages that were made without the row's own domain."""
     sample, averages = grouping.sample, grouping.averages
-    rows, landmarks = sample.rows, divided(averages.rows, scale)
-    scored = np.isin(np.arange(len(sample.point)), sample.spread_evenly(SCORED_ROWS))
-    distances, weights = np.zeros((2, len(scored)))
-
-    def rough(X: Rows) -> Rows:  # the unit is only an estimate, and float32 halves its time
-        return X if is_sparse(X) else (X - landmarks[0]).astype(np.float32)
-
-    splits = domain_splits if whole_domains else row_splits
-    for train, test in splits(rows, _FOLDS, sample.point):
+    rows, n = evened(sample.rows, sample.point)[0], len(sample.point)
+    scored = np.isin(np.arange(n), sample.spread_evenly(_SUMMARY_ROWS))
+    splits = (domain_splits if whole_domains else row_splits)(rows, _FOLDS, sample.point)
+    scales = scale * (
+        _rescalings(rows.X, [test for _, test in splits])
+        if n < _FEW_ROWS
+        else np.ones((len(splits), 1))
+    )
+    distances, weights = np.zeros((2, n))
+    for (train, test), own in zip(splits, scales, strict=False):
         if len(test := test[scored[test]]):
             kept, moved = averages.without(train)
-            others = landmarks[kept] if moved is None else divided(moved, scale)
+            others = averages.rows[kept] if moved is None else moved
             found = native.nearest_neighbors(
-                rough(divided(rows.X[test], scale)), rough(others), 1, threads
+                divided(rows.X[test], own), divided(others, own), 1, threads
             )
             distances[test] = found[1][:, 0]
-            weights[test] = rows.masses[test] / sample.stands_for[test]
+            weights[test] = (rows.masses * grouping.trial.emphasis / sample.stands_for)[test]
     order = np.argsort(distances)
-    unit = distances[order[np.searchsorted(np.cumsum(weights[order]), _ORDINARY * weights.sum())]]
+    unit = distances[order[np.searchsorted(np.cumsum(weights[order]), ORDINARY * weights.sum())]]
+    landmarks = divided(averages.rows, scale)
     return Neighbors(scale, landmarks, 1, max(float(unit), _LEAST_UNIT), averages.free_of_rows)

@@ -89,19 +89,22 @@ LEAST_PROBABILITY = 1e-300
 
 @record
 class Temperature(Head):
-    """Multiplies a head's scores by a positive factor, which leaves its classes as they are."""
+    """Multiplies a head's scores by a positive factor, and adds an offset for each class."""
 
     head: Head
     factor: float
+    offsets: Array | None = None  # (c,)
 
     def scores(self, Z: Rows, threads: int = 0) -> Array:
         return self.adjusted(self.head.scores(Z, threads))
 
     def adjusted(self, scores: Array) -> Array:
-        return self.factor * scores
+        return self.factor * scores + (0 if self.offsets is None else self.offsets)
 
     def predict(self, Z: Rows, threads: int = 0) -> Array:
-        return self.head.predict(Z, threads)
+        if self.offsets is None:
+            return self.head.predict(Z, threads)
+        return np.asarray(self.scores(Z, threads).argmax(axis=1))
 
 
 @record

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base import Array, Rows
 from .._base.rows import row_slices
+from .answers import Answers
 from .heads import Blend
 from .record import Head, Record, Step, record, through
 from .seen import Seen
@@ -47,8 +48,22 @@ class Model(Record):
         scores = self.scores(X, threads)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    def raw(self, X: Rows, threads: int = 0) -> Array:
+        """Scores, or values."""
+        return self.predict(X, threads) if self.classes is None else self.scores(X, threads)
+
+    def sureness(self, X: Rows, threads: int = 0, missing: Array | None = None) -> Array:
+        """`missing` marks the values of X that an encoder has filled in."""
+        if self.seen is None or self.seen.doubt is None or self.seen.neighbors is None:
+            return np.ones(X.shape[0])
+        novelty = np.concatenate([self.seen.neighbors(X[rows], threads) for rows in row_slices(X)])
+        return self.seen.doubt.sureness(novelty, missing)
+
+    def answers(self, raw: Array, sureness: Array) -> Answers:
+        return Answers(self._head, self.seen, raw, sureness)
+
     def probabilities(self, X: Rows, threads: int = 0) -> Array:
-        return self._answer(X, threads, self._head.probabilities)
+        return self.answers(self.scores(X, threads), self.sureness(X, threads)).probabilities
 
     def predict(self, X: Rows, threads: int = 0) -> Array:
         """Labels, or values."""

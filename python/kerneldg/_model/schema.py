@@ -33,7 +33,7 @@ from .heads import (
     WeightedSum,
 )
 from .model import Model
-from .seen import ColumnSummaries, HeldOut, Neighbors, Seen
+from .seen import ColumnSummaries, Doubt, HeldOut, Neighbors, Seen
 from .steps import (
     AlignBatch,
     Arcsinh,
@@ -98,9 +98,28 @@ COLUMN_SUMMARIES = part(
     n_rows=INTEGER,
     typical=Maybe(AnyRows("dk")),
     free_of_rows=Maybe(BOOLEAN),
+    reliance=Maybe(floats("d")),
+    most_missing=Maybe(floats("d")),
+)
+DOUBT = part(
+    "doubt",
+    Doubt,
+    far_from=NUMBER,
+    far_to=NUMBER,
+    reliance=Maybe(floats("d")),
+    lacking_from=NUMBER,
+    lacking_to=NUMBER,
+    least=NUMBER,
 )
 SEEN = part(
-    "seen", Seen, held_out=HELD_OUT, neighbors=Maybe(NEIGHBORS), columns=Maybe(COLUMN_SUMMARIES)
+    "seen",
+    Seen,
+    held_out=HELD_OUT,
+    neighbors=Maybe(NEIGHBORS),
+    columns=Maybe(COLUMN_SUMMARIES),
+    by_class=Maybe(Many(HELD_OUT)),
+    doubt=Maybe(DOUBT),
+    without_ids=Maybe(BOOLEAN),
 )
 
 MODEL = part(
@@ -141,7 +160,12 @@ STEP.add(
 )
 STEP.add("center_batch", CenterBatch)
 STEP.add(
-    "align_batch", AlignBatch, mean=floats("d"), variance=Maybe(floats("d")), floor=floats("d")
+    "align_batch",
+    AlignBatch,
+    mean=floats("d"),
+    variance=Maybe(floats("d")),
+    floor=floats("d"),
+    reach=Maybe(floats("d")),
 )
 STEP.add("scale_batch", ScaleBatch, with_scale=BOOLEAN, typical_scale=floats("d"))
 STEP.add(
@@ -191,7 +215,7 @@ HEAD.add(
 )
 HEAD.add("odds", OddsHead, machines=MACHINES, log_odds_per_margin=NUMBER)
 HEAD.add("votes", VotingHead, machines=MACHINES, domains=integers("n"), distributions=DISTRIBUTIONS)
-HEAD.add("temperature", Temperature, head=HEAD, factor=NUMBER)
+HEAD.add("temperature", Temperature, head=HEAD, factor=NUMBER, offsets=Maybe(floats("c")))
 HEAD.add("sum", WeightedSum, members=Many(HEAD), weights=floats("m"), constant=NUMBER)
 HEAD.add("chain", Chain, steps=Many(STEP), head=HEAD)
 HEAD.add(

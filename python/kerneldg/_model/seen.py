@@ -7,7 +7,7 @@ import numpy as np
 from .._base import Array, Rows
 from .._base.native import nearest_neighbors
 from .._base.rows import divided
-from .record import Record, Step, record, softmax
+from .record import Record, Step, record
 
 # No summary is made of fewer rows than this.
 GROUP_ROWS = 10
@@ -36,7 +36,7 @@ class HeldOut(Record):
 
     @staticmethod
     def of(values: Array, weights: Array, domains: Array, whole_domains: bool) -> "HeldOut":
-        """Summarise rows in any order. No cutoff is above that of the rows themselves."""
+        """Summarise rows in any order."""
         n, none = len(values), np.empty(0)
         if n < GROUP_ROWS:
             return HeldOut(none, none, None, whole_domains, 1.0, n, none, True)
@@ -61,18 +61,14 @@ class HeldOut(Record):
         """What this share of such values reach; -inf if there are too few to tell."""
         n_rows = len(self.values) if self.n_rows is None else self.n_rows
         missed = (1 - coverage) * (n_rows + 1) * (1 + 1e-12)
-        count = int(np.searchsorted(np.cumsum(self.weights), missed, side="right"))
-        return float(self.values[count - 1]) if count else -np.inf
-
-    def sets(self, scores: Array, coverage: float) -> Array:
-        """Every class whose probability reaches the cutoff, and always the predicted one."""
-        chosen = softmax(self.factor * scores) >= self.cutoff(coverage)
-        chosen[np.arange(len(scores)), scores.argmax(axis=1)] = True
-        return np.asarray(chosen)
-
-    def intervals(self, values: Array, coverage: float) -> Array:
-        """The lower and upper bounds around predicted values."""
-        return np.asarray(values[:, np.newaxis] + self.cutoff(coverage) * np.array([1, -1]))
+        ranks = np.cumsum(self.weights)
+        if not (count := int(np.searchsorted(ranks, missed, side="right"))):
+            return -np.inf
+        if self.n_rows is None or count == len(ranks):
+            return float(self.values[count - 1])
+        # Between two steps of a summary lie the rows that it does not keep.
+        ends = slice(count - 1, count + 1)
+        return float(np.interp(np.floor(missed), ranks[ends], self.values[ends]))
 
     def coverage_by_domain(self, coverage: float = REPORTED_COVERAGE) -> Array:
         """The share of each held-out domain that reaches the cutoff. A summary omits small ones."""
@@ -121,6 +117,10 @@ class ColumnSummaries(Record):
     n_rows: int  # of the sources
     typical: Rows | None = None  # (d, k), ascending means of neighbouring values
     free_of_rows: bool | None = None  # true if every number summarises at least 10 rows
+    # Only after an encoder: each column's share of the answers, and of missing values in the source
+    # domain that has most.
+    reliance: Array | None = None
+    most_missing: Array | None = None
 
     def of_columns(self, columns: Array) -> "ColumnSummaries":
         arrays = {name: v[columns] for name, v in vars(self).items() if getattr(v, "ndim", 0)}
@@ -128,9 +128,39 @@ class ColumnSummaries(Record):
 
 
 @record
+class Doubt(Record):
+    """How sure the model may be of a row: 1 for an ordinary one, and `least` for a hopeless one.
+
+    Sureness falls in a straight line as novelty grows, and again as the row lacks more of the
+    columns that decide the answer.
+    """
+
+    far_from: float
+    far_to: float
+    reliance: Array | None  # (d,), the share of the answer lost with each; None without an encoder
+    lacking_from: float
+    lacking_to: float
+    least: float
+
+    def sureness(self, novelty: Array, missing: Array | None) -> Array:
+        sure = np.clip((self.far_to - novelty) / (self.far_to - self.far_from), 0, 1)
+        if self.reliance is not None and missing is not None:
+            spare = self.lacking_to - missing @ self.reliance
+            sure *= np.clip(spare / (self.lacking_to - self.lacking_from), 0, 1)
+        return np.asarray(np.fmax(sure, self.least))
+
+
+@record
 class Seen(Record):
-    """A precomputed kernel has no columns, and so only `held_out`."""
+    """A precomputed kernel has no columns, and so only held-out scores."""
 
     held_out: HeldOut
     neighbors: Neighbors | None
     columns: ColumnSummaries | None
+    by_class: tuple[HeldOut, ...] | None = None  # None for values, and in older files
+    doubt: Doubt | None = None
+    without_ids: bool | None = None  # true if the fit was given no domain ids
+
+    def cutoffs(self, coverage: float) -> Array:
+        """The probability that puts each class in a set; or one value for all."""
+        return np.array([own.cutoff(coverage) for own in self.by_class or (self.held_out,)])

@@ -125,6 +125,12 @@ class Table(Step):
         X = dense(X)
         return self.encode(X[:, self.numeric], X[:, self.categorical])
 
+    def missing(self, numbers: Array, codes: Array) -> Array:
+        """Which features `encode` makes up: those of a missing number or an unknown category."""
+        sizes = list(map(len, self.categories))
+        unknown = ~((codes >= 0) & (codes < sizes) & (codes == np.floor(codes)))
+        return np.hstack([np.isnan(numbers), np.repeat(unknown, sizes, axis=1)])
+
     def encode(self, numbers: Array, codes: Array) -> Array:
         """The same, from the two kinds of column alone."""
         out, start = np.empty((len(numbers), self.n_outputs)), len(self.numeric)
@@ -215,6 +221,10 @@ class ScaleBatch(Step):
         return np.asarray((X - mean) / self.divisor(variance))
 
 
+# A wild value is also this many times as far out as three quarters of its batch.
+_WILD_IN_BATCH = 8
+
+
 @record
 class AlignBatch(Step):
     """Moves the batch to the sources' mean and, with a `variance`, stretches it to that.
@@ -227,10 +237,16 @@ class AlignBatch(Step):
     mean: Array  # (d,)
     variance: Array | None  # (d,)
     floor: Array  # (d,), positive; added to both variances
+    reach: Array | None = None  # (d,); a value further from the median counts as the median
 
     def __call__(self, X: Rows, threads: int = 0) -> Array:
         X = dense(X)
-        n, (mean, variance) = len(X), column_moments(X)
+        tame = X
+        if self.reach is not None:
+            apart = np.abs(X - (middle := np.median(X, axis=0)))
+            wild = apart > np.maximum(self.reach, _WILD_IN_BATCH * np.quantile(apart, 0.75, axis=0))
+            tame = np.where(wild, middle, X)
+        n, (mean, variance) = len(X), column_moments(tame)
         centered = X - mean
         if self.variance is not None:
             centered *= ((self.variance + self.floor) / (variance + self.floor)) ** (

@@ -15,7 +15,7 @@ from ..._engine.kernels import KernelSpec
 from ..._engine.moments import FeatureMap, Moments
 from ..._engine.nystrom import LandmarkSolver
 from ..._engine.training import Training, group_means
-from ..._holdout.calibration import Weighing, inverse_temperature, tempered
+from ..._holdout.calibration import Weighing, inverse_temperature, tempered, with_scores
 from ..._holdout.folds import Trial
 from ..._holdout.landmarks import MEDIAN_ROWS
 from ..._model.adaptation import (
@@ -31,7 +31,6 @@ from ..._model.adaptation import (
 from ..._model.heads import LEAST_PROBABILITY, Chain, LinearHead
 from ..._model.model import Model
 from ..._model.record import Head, softmax
-from ..._model.seen import HeldOut
 from ..._model.steps import AlignBatch
 from ..projection.mda import ALPHA_PER_ROW
 from .members import Bases, fit_mda
@@ -43,6 +42,8 @@ _KERNELS = KernelSpec("rbf", scale=1.2), KernelSpec("laplacian")
 # Of a column's whole variance. Without it, one that barely varies in a batch would be blown up.
 _VARIANCE_FLOOR = 0.1
 _ROUNDS = 3
+# A value this many of the sources' deviations from its batch's median must not move the batch.
+_WILD = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,12 @@ class _Classes:
         shares = np.bincount(labels, minlength=len(self.means)) / len(labels)
         mean = shares @ self.means
         variance = shares @ (self.variances + (self.means - mean) ** 2)
-        return AlignBatch(mean, variance if stretch else None, self.floor)
+        return AlignBatch(
+            mean,
+            variance if stretch else None,
+            self.floor,
+            _WILD * np.sqrt(self.floor / _VARIANCE_FLOOR),
+        )
 
 
 def _over_all_classes(member: Chain, seen: Array, n_classes: int) -> Chain:
@@ -302,7 +308,7 @@ class Adapting:
             for batch, fold in zip(whole.batches, whole.folds, strict=True)
         ]
         stacked = np.hstack(scores)
-        weighing = Weighing.fit(stacked, self._held_out.labels, self._held_out.masses)
+        weighing = Weighing.fit(stacked, self._held_out)
 
         def head(own: list[Chain]) -> Head:
             kept = np.flatnonzero(weighing.weights).tolist()
@@ -357,12 +363,12 @@ class Adapting:
         refinements, gains = tuple(option(_FINAL) for option, *_ in kept), dict[str, float]()
         for refinement, (*_, gain) in zip(refinements, kept, strict=True):
             gains[refinement.title] = gains.get(refinement.title, 0) + gain
-        factor, held_out = self._calibrate(trials)
+        factor, values = self._calibrate(trials)
         extents = np.array([extent for _, extent, _ in kept])
         head = Adapted(model.head, refinements, extents, factor)
-        return replace(model, head=head, seen=replace(model.seen, held_out=held_out)), gains
+        return replace(model, head=head, seen=with_scores(model.seen, self.trial, values)), gains
 
-    def _calibrate(self, trials: list[Batches]) -> tuple[float, HeldOut]:
+    def _calibrate(self, trials: list[Batches]) -> tuple[float, Array]:
         """On whole domains, and as much again on the other kinds together."""
         whole = len(trials[0].rows)
         parts = [whole / len(own.rows) / max(1, len(trials) - 1) for own in trials[1:]]
@@ -383,7 +389,7 @@ class Adapting:
         lots = np.random.default_rng(self.bases.grouping.seed).exponential(1 / weights)
         order = np.lexsort((lots, places))
         chosen = order[np.unique(places[order], return_index=True)[1]]
-        return factor, self.trial.record(values[chosen])
+        return factor, values[chosen]
 
 
 def describe_adaptation(gains: dict[str, float]) -> str:

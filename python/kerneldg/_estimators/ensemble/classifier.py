@@ -29,9 +29,9 @@ from ..._model.heads import Temperature
 from ..._model.model import Model
 from ..._model.record import softmax, through
 from ..._model.steps import Expansion
-from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
+from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, answers_of
 from ..inputs import Reading, read_seed
-from ..trust import MeasuresNovelty, check_coverage, seen_by
+from ..trust import MeasuresNovelty, checked_answers
 from .adapting import Adapting, describe_adaptation
 from .members import MEMBERS, QUANTILES, RBF, Bases, Member, fit_members
 
@@ -229,7 +229,7 @@ class AutoClassifier(
 
     def _weigh(self, scores: Array, sample: Training, tests: list[Array]) -> Weighing:
         held_out = sample.take(np.concatenate([np.empty(0, np.intp), *tests]))
-        weighing = Weighing.fit(scores, held_out.labels, held_out.masses)
+        weighing = Weighing.fit(scores, held_out)
         self.weights_, self.scores_ = weighing.weights, np.full(len(scores), np.nan)
         if tests:
             masses = sample.masses
@@ -243,7 +243,7 @@ class AutoClassifier(
         With `use_target_batch`, `groups` gives the rows' domain ids, if X holds several domains.
         Each is then adapted to on its own. The ids are not matched with those of `fit`.
         """
-        return self._answer(Model.probabilities, X, groups)
+        return answers_of(self, X, groups).probabilities
 
     def predict(self, X: Any, groups: Any = None) -> Array:
         """Return the most probable class of each row. See `predict_proba` for `groups`."""
@@ -252,12 +252,11 @@ class AutoClassifier(
     def predict_set(self, X: Any, coverage: float = 0.9, groups: Any = None) -> Array:
         """Return which classes each row may belong to: booleans of shape (n_new, n_classes).
 
-        On held-out source domains, such sets held the true class for the share `coverage` of the
+        On held-out source domains, such sets held the share `coverage` of each class's
         rows. At a new domain that is an estimate, **not a guarantee**. A set always holds the
         predicted class. See `predict_proba` for `groups`.
         """
-        check_coverage(coverage)
-        return seen_by(self).held_out.sets(self._answer(Model.scores, X, groups), coverage)
+        return checked_answers(self, X, coverage, groups).sets(coverage)
 
     def transform(self, X: Any) -> Array:
         """Return the features of the MDA member with the most weight."""

@@ -378,7 +378,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 warn(
                     f"Column {name!r} has {new}, not seen in training{rare} and so read as missing."
                 )
-        encoded: Array = with_names(self._table.encode(values, codes), self._names_out())
+        table = self._table
+        encoded: Array = with_names(
+            table.encode(values, codes), self._names_out(), table.missing(values, codes)
+        )
         return encoded
 
     def coded(self, X: Any) -> Array:

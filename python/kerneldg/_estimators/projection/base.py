@@ -19,15 +19,15 @@ from ..._engine import fit as engine
 from ..._engine.fit import Specification
 from ..._engine.kernels import KernelSpec
 from ..._engine.moments import FeatureMap, Stream
-from ..._engine.nystrom import LandmarkSolver
 from ..._engine.problem import Method
 from ..._engine.training import Source, Total, Training
 from ..._engine.weights import check_class_weight, check_named_classes, weigh_classes
-from ..._holdout.fitting import LandmarkFit, calibrated_if_asked, fit_as_specified
+from ..._holdout.fitting import LandmarkFit, fit_as_specified, solved, with_sample
+from ..._model.heads import Temperature
 from ..._model.model import Model
 from ..._model.steps import CenterBatch, Expansion
 from .. import distributed
-from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
+from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, answers_of
 from ..inputs import (
     Reading,
     read_ids,
@@ -88,6 +88,23 @@ def _source(spec: Specification, estimator: Any, X: Any, per_row: tuple[Any, ...
     return distributed.Blocks(clone(estimator), replace(reading, needs_ids=False), X, named)
 
 
+def _calibrated_as(before: Model, model: Model) -> Model:
+    """For a stream that has lost its sample, as to a pickle. Novelty would miss the new rows."""
+    assert before.seen is not None
+    assert model.head is not None
+    if not np.array_equal(np.asarray(before.classes), np.asarray(model.classes)):
+        raise ValueError(
+            "This model has kept no rows on which to calibrate a new class. Call fit, or save it "
+            "with keep_training_data=True in place of pickling it, or set calibration=None."
+        )
+    head = (
+        replace(before.head, head=model.head)
+        if isinstance(before.head, Temperature)
+        else model.head
+    )
+    return replace(model, head=head, seen=replace(before.seen, neighbors=None, columns=None))
+
+
 def extend(
     earlier: Stream | Training | None,
     spec: Specification,
@@ -111,7 +128,8 @@ def extend(
         undone = {label: 1 / weight for label, weight in given.items()}
         source = _Joined(weigh_classes(earlier, undone or None), chunk)
     landmarks = LandmarkFit(spec, source, more_to_come=more_to_come)
-    stream = landmarks.stream(earlier if isinstance(earlier, Stream) else None)
+    before = earlier if isinstance(earlier, Stream) else None
+    stream = with_sample(landmarks, landmarks.stream(before), before)
     if isinstance(chunk, Training):
         _check_values(stream.features, chunk.values, first=earlier is None)
     return landmarks, stream
@@ -237,9 +255,9 @@ class KernelProjection(
             wins over `groups`. Here a negative id marks an unlabelled target row, whose label is
             never read.
         sample_weight : array-like of shape (n,), optional
-            A row of weight 2 counts as two rows, and one of weight 0 as none. So weights that
-            average far below 1 smooth as few rows would. The median bandwidth and the
-            landmarks count each row of positive weight once.
+            A row of weight 2 counts as two rows, and one of weight 0 as none. Weights that
+            average under 1 are shares, not counts, and are rescaled to a mean of 1. The median
+            bandwidth and the landmarks count each row of positive weight once.
 
         Returns
         -------
@@ -258,8 +276,6 @@ class KernelProjection(
         nearest = self._target is not None and getattr(self, "head", None) == "1nn"
         if self._exact_only or self.n_landmarks is None or nearest:
             raise AttributeError(_CANNOT_STREAM)
-        if getattr(self, "calibration", None) is not None:
-            raise AttributeError("partial_fit keeps no rows to calibrate on. Use calibration=None.")
         return True
 
     @available_if(_can_stream)
@@ -277,7 +293,8 @@ class KernelProjection(
 
         The landmarks and the bandwidth come from the first chunk, unless `n_landmarks` is an
         array. With "auto", a later chunk adds landmarks for a new class, or for a domain that lies
-        apart. Each call solves afresh, so use chunks of thousands of rows.
+        apart. Each call solves afresh, so use chunks of thousands of rows. To calibrate, the
+        model keeps about 4,000 rows in memory, which neither `save` nor a pickle writes unasked.
 
         Parameters
         ----------
@@ -332,11 +349,10 @@ class KernelProjection(
                 if whole:
                     check_named_classes(spec.class_weight, self.classes_)
                     warn_if_confounded(moments.cells.label, moments.cells.domain)
-            solver = LandmarkSolver(stream.features, moments, spec.threads)
-            adopt(
-                self,
-                calibrated_if_asked(landmarks, engine.solve(spec, solver, moments.names, None)),
-            )
+            fit, before = solved(landmarks, stream), getattr(self, "_model_", None)
+            if spec.calibration and stream.sample is None and before and before.seen:
+                fit = replace(fit, model=_calibrated_as(before, fit.model))
+            self._adopt(fit)
 
     def _adopt(self, fit: engine.Fit, kept: Array | None = None) -> Self:
         expansion, q = cast(Expansion, fit.model.steps[0]), len(fit.eigenvalues)
@@ -445,7 +461,7 @@ class SupervisedProjection(GivesSets, KernelProjection):
 
     head: str = "gaussian"
     class_weight: Any = None
-    calibration: str | None = None
+    calibration: str | None = "auto"
 
     @property
     def _target(self) -> Target:
@@ -456,14 +472,15 @@ class SupervisedProjection(GivesSets, KernelProjection):
         check_choice("head", self.head, ("gaussian", "1nn"))
         if self.class_weight is not None and spec.target != "classes":
             raise ValueError("class_weight needs target='classes'. Use sample_weight.")
-        check_choice("calibration", self.calibration, (None, "domains"))
-        if self.calibration is not None and spec.target != "classes":
+        check_choice("calibration", self.calibration, ("auto", "domains", None))
+        if self.calibration == "domains" and spec.target != "classes":
             raise ValueError("calibration needs target='classes'.")
+        as_it_is = spec.target != "classes" or spec.method.literal_eps is not None
         return replace(
             spec,
             head=None if spec.target is None else self.head,
             class_weight=check_class_weight(self.class_weight),
-            calibrate=self.calibration is not None,
+            calibration=None if self.calibration == "auto" and as_it_is else self.calibration,
         )
 
     @_if_supervised
@@ -475,10 +492,12 @@ class SupervisedProjection(GivesSets, KernelProjection):
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities of shape (n_new, n_classes), in the order of `classes_`.
 
-        Without ``calibration="domains"`` they are fitted to the training rows, so at a new domain
-        they are too sure, and the 1-NN head gives only 0 and 1.
+        They flatten for a row that is far from the training rows. With ``calibration=None`` or one
+        domain they are fitted to the training rows, so at a new domain they are too sure.
         """
-        return self._apply("predict_proba", Model.probabilities, X)
+        if distributed.is_dask(X):
+            return cast(Array, distributed.lazily(self, "predict_proba", X))
+        return answers_of(self, X).probabilities
 
     @_if_gaussian
     def decision_function(self, X: Any) -> Array:
