@@ -13,7 +13,7 @@ from scipy import sparse
 from .._base import Array, Rows, native
 from .._base.rows import dense, in_memory, is_sparse, row_slices, stack
 from .._model.seen import GROUP_ROWS
-from .sampling import Sample, ranked_by_content
+from .sampling import Sample, generator, ranked_by_content
 from .training import group_sums
 
 # A group's variance counts for at most this multiple of the groups' geometric mean, so that one
@@ -94,7 +94,7 @@ def _noise(variances: Rows, groups: Array, seed: int) -> Rows:
     usual = np.exp(np.bincount(columns, np.log(values), d) / varying)
     pooled = np.bincount(columns, np.minimum(values, _WILD * usual[columns]), d) / count
     noise = variances[groups]
-    draws = np.random.default_rng(seed).normal(size=noise.nnz)
+    draws = generator(seed).normal(size=noise.nnz)
     noise.data = draws * np.sqrt(pooled)[noise.indices]
     return noise
 

@@ -61,6 +61,11 @@ class Census:
         return np.asarray((of_class * np.bincount(cells.domain, cells.count)[domains]) ** -0.5)
 
 
+def generator(seed: int) -> np.random.Generator:
+    """A stream of its own, or simulated data with the same seed would be the noise added to it."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0x6B6467,)))
+
+
 def _mixed(bits: Array) -> Array:
     """SplitMix64's finaliser, in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -185,7 +190,7 @@ class Sample:
             width = min(width, values_per_row(source.X))
         size = min(size, max(_FEWEST_ROWS, _MOST_VALUES // max(1, int(width))))
         drawn = source.total(partial(_Drawn.of, census, size, seed))
-        rows, rng = drawn.rows, np.random.default_rng(seed)
+        rows, rng = drawn.rows, generator(seed)
         labels, domains = rows.names.recode(census.names, rows.labels, rows.domains)
         rows = replace(rows, labels=labels, domains=domains, names=census.names)
 

@@ -220,6 +220,5 @@ class Weighing:
     def blended(self, scores: Array) -> Array:
         """The blend's scores, from the members'."""
         used = np.flatnonzero(self.weights).tolist()
-        return log_mean(
-            np.array([self.temperatures[i].adjusted(scores[i]) for i in used]), self.weights[used]
-        )
+        adjusted = np.array([self.temperatures[i].adjusted(scores[i]) for i in used])
+        return np.where(np.isfinite(scores[0]), log_mean(adjusted, self.weights[used]), -np.inf)
