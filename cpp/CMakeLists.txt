@@ -30,6 +30,7 @@ add_library(kerneldg_core STATIC
   src/kernels/sparse.cpp
   src/kernels/symmetric.cpp
   src/kernels/tiles.cpp
+  src/model/doubt.cpp
   src/model/heads.cpp
   src/model/node.cpp
   src/model/novelty.cpp

@@ -49,6 +49,19 @@ py::array matrix_call(const Compiled& self, const py::object& X, const py::objec
   return result;
 }
 
+// A new array of sets or of intervals.
+template <auto method, class T>
+py::array_t<T> coverage_call(const Compiled& self, const py::object& X, double coverage) {
+  const py::array rows = as_rows(X);
+  const auto x = input<double>(rows);
+  const Index width = std::is_same_v<T, bool> ? self.predictor.classes() : 2;
+  py::array_t<T> result(std::vector<py::ssize_t>{x.rows, width});
+  const Matrix<T> to{result.mutable_data(), x.rows, width};
+  without_gil(self.threads,
+              [&](const Run& run) { (self.predictor.*method)(x, coverage, to, run); });
+  return result;
+}
+
 template <auto method, class T>
 py::array vector_call(const Compiled& self, const py::array& rows, py::array result) {
   const auto x = input<double>(rows);
@@ -130,6 +143,9 @@ void bind_predictor(py::module_& module) {
              return vector_call<&Predictor::choose, Index>(self, rows, result);
            })
       .def("values", value_call<&Predictor::values>)
+      .def("sets", coverage_call<&Predictor::sets, bool>)
+      .def("intervals", coverage_call<&Predictor::intervals, double>)
+      .def("sureness", value_call<&Predictor::sureness>)
       .def("novelty", value_call<&Predictor::novelty>);
 }
 

@@ -71,6 +71,22 @@ void ask(const Predictor& model) {
     model.novelty(X, (out = room(kRows)).data());
     for (const double novelty : out) check(novelty >= 0, "a novelty is negative or NaN");
   }
+  if (model.classes() > 0 || model.has_values()) {
+    model.sureness(X, (out = room(kRows)).data());
+    for (const double sure : out) check(sure > 0 && sure <= 1, "a sureness is not in (0, 1]");
+  }
+  if (model.has_sets()) {
+    const auto chosen = std::make_unique<bool[]>(static_cast<std::size_t>(kRows * model.classes()));
+    const kerneldg::Matrix<bool> sets{chosen.get(), kRows, model.classes()};
+    model.sets(X, 0.9, sets);
+    for (Index i = 0; i < kRows; ++i) {
+      check(std::count(sets.row(i), sets.row(i + 1), true) > 0, "a set is empty");
+    }
+  }
+  if (model.has_intervals()) {
+    model.intervals(X, 0.9, {(out = room(kRows * 2)).data(), kRows, 2});
+    for (const double bound : out) check(!std::isnan(bound), "a bound is NaN");
+  }
 }
 
 std::string outcome(const std::string& path) try {

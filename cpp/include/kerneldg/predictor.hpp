@@ -21,6 +21,8 @@ class Predictor {
   bool has_probabilities() const;
   bool has_values() const;
   bool has_novelty() const;
+  bool has_sets() const;
+  bool has_intervals() const;
 
   // Each is empty if the model has no such names.
   const std::vector<std::string>& columns() const;
@@ -38,6 +40,14 @@ class Predictor {
   void values(Matrix<const double> X, double* out, const Run& run = {}) const;
   // How far each row lies from the training rows. Above 1 is unusual.
   void novelty(Matrix<const double> X, double* out, const Run& run = {}) const;
+  // 1 for an ordinary row, and near 0 for one that is far out or lacks the columns that matter.
+  // As it falls, probabilities flatten, and sets and intervals widen.
+  void sureness(Matrix<const double> X, double* out, const Run& run = {}) const;
+  // Which classes each row may belong to, n x classes. `coverage` is in (0, 1].
+  void sets(Matrix<const double> X, double coverage, Matrix<bool> out, const Run& run = {}) const;
+  // The lower and upper bounds on each row's value, n x 2.
+  void intervals(Matrix<const double> X, double coverage, Matrix<double> out,
+                 const Run& run = {}) const;
 
  private:
   std::shared_ptr<const Stages> stages_;

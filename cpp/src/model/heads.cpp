@@ -168,8 +168,10 @@ Answer temperature(Builder& b, const Node& node, Slot in) {
   const Answer inner = read_classifier(b, node["head"], in);
   const Index c = inner.scores.width;
   const double factor = node["factor"].number();
+  std::vector<double> offsets(static_cast<std::size_t>(c));
+  if (node["offsets"]) offsets = b.program.keep(node["offsets"].logarithms(c));
   const Slot scores = b.program.map(inner.scores, c, [=](const double* x, double* y) {
-    for (Index j = 0; j < c; ++j) y[j] = factor * x[j];
+    for (Index j = 0; j < c; ++j) y[j] = factor * x[j] + offsets.data()[j];
   });
   return {scores, Meaning::log_probabilities, inner.features};
 }

@@ -9,6 +9,9 @@ namespace {
 
 using Meaning = Answer::Meaning;
 
+// A 1-NN head's probabilities equal their cutoffs, and rounding must not drop such a class.
+constexpr double kTie = 1e-12;
+
 // Finite rows and a finite model can still give numbers that are not.
 void check_overflow(bool fine) { require(fine, kOverflowed); }
 
@@ -23,6 +26,21 @@ Index best_of(const double* scores, Index count) {
   const double* best = std::max_element(scores, scores + count);
   check_overflow(std::isfinite(*best));
   return best - scores;
+}
+
+// A mix with equal probabilities, which leaves the classes in their order.
+double flattened(double probability, double sureness, Index classes) {
+  return sureness * probability + (1 - sureness) / double(classes);
+}
+
+void check_coverage(const Stages& stages, double coverage) {
+  require(coverage > 0 && coverage <= 1, "coverage must be above 0 and at most 1.");
+  require(stages.held_out.has_value(),
+          "This model kept nothing of held-out domains, which prediction sets and intervals need. "
+          "Fit it again with domain ids and calibration.");
+  require(!stages.without_ids,
+          "This model was fitted without domain ids, so nothing tells how sure it may be at a new "
+          "domain. Fit it again with them.");
 }
 
 // Calls visit(result, row) for each row of X.
@@ -56,6 +74,12 @@ bool Predictor::has_probabilities() const {
 }
 bool Predictor::has_values() const { return stages_->meaning == Meaning::value; }
 bool Predictor::has_novelty() const { return stages_->novelty.has_value(); }
+bool Predictor::has_sets() const {
+  return classes() > 0 && stages_->held_out && !stages_->without_ids;
+}
+bool Predictor::has_intervals() const {
+  return has_values() && stages_->held_out && !stages_->without_ids;
+}
 
 bool Predictor::uses(Index column) const {
   require(column >= 0 && column < inputs(), "no such column");
@@ -84,14 +108,63 @@ void Predictor::probabilities(Matrix<const double> X, Matrix<double> out, const 
   require(classes() > 0, "This model is not a classifier.");
   require(has_probabilities(), "This model ranks the classes, and has no probabilities.");
   require(out.rows == X.rows && out.cols == classes(), "out must be n x classes");
-  answer(*stages_, *stages_->scores, X, run, [&](const double* scores, Index i) {
+  answer(*stages_, *stages_->doubted, X, run, [&](const double* scores, Index i) {
     if (stages_->meaning == Meaning::log_probabilities) {
       softmax(scores, out.cols, out.row(i));
       check_overflow(!std::isnan(*out.row(i)));  // One NaN spreads to them all.
     } else {
       std::copy_n(scores, out.cols, out.row(i));
     }
+    for (double* p = out.row(i); p != out.row(i + 1); ++p) {
+      *p = flattened(*p, scores[out.cols], out.cols);
+    }
   });
+}
+
+void Predictor::sets(Matrix<const double> X, double coverage, Matrix<bool> out,
+                     const Run& run) const {
+  require(classes() > 0, "This model is not a classifier, and has no prediction sets.");
+  check_coverage(*stages_, coverage);
+  require(out.rows == X.rows && out.cols == classes(), "out must be n x classes");
+  const Index c = classes();
+  const HeldOut& all = *stages_->held_out;
+  std::vector<double> cutoffs;
+  for (const HeldOut& own : stages_->by_class) cutoffs.push_back(own.cutoff(coverage));
+  cutoffs.resize(static_cast<std::size_t>(c), all.cutoff(coverage));
+  for (double& cutoff : cutoffs) cutoff *= 1 - kTie;
+  answer(*stages_, *stages_->doubted, X, run, [&](const double* scores, Index i) {
+    const Index best = best_of(scores, c);
+    const auto odds = [&](Index j) {
+      return std::exp(all.factor * scores[j] - all.factor * scores[best]);
+    };
+    const double sureness = scores[c];
+    double total = 0;
+    for (Index j = 0; j < c; ++j) total += odds(j);
+    for (Index j = 0; j < c; ++j) {
+      out.row(i)[j] =
+          j == best || flattened(odds(j) / total, sureness, c) >= sureness * cutoffs.data()[j];
+    }
+  });
+}
+
+void Predictor::intervals(Matrix<const double> X, double coverage, Matrix<double> out,
+                          const Run& run) const {
+  require(has_values(), "This model is not a regressor, and has no intervals.");
+  check_coverage(*stages_, coverage);
+  require(out.rows == X.rows && out.cols == 2, "out must be n x 2");
+  const double cutoff = stages_->held_out->cutoff(coverage);
+  answer(*stages_, *stages_->doubted, X, run, [&](const double* result, Index i) {
+    const double value = in_range(result[0]), reach = -cutoff / result[1];
+    out.row(i)[0] = value - reach;
+    out.row(i)[1] = value + reach;
+  });
+}
+
+void Predictor::sureness(Matrix<const double> X, double* out, const Run& run) const {
+  require(stages_->doubted.has_value(), "This model makes no predictions.");
+  const Index last = stages_->doubted->result.width - 1;
+  answer(*stages_, *stages_->doubted, X, run,
+         [&](const double* result, Index i) { out[i] = result[last]; });
 }
 
 void Predictor::values(Matrix<const double> X, double* out, const Run& run) const {
@@ -101,7 +174,7 @@ void Predictor::values(Matrix<const double> X, double* out, const Run& run) cons
 }
 
 void Predictor::novelty(Matrix<const double> X, double* out, const Run& run) const {
-  require(has_novelty(), "This model measures no novelty, which needs calibration='domains'.");
+  require(has_novelty(), "This model measures no novelty, which needs calibration on domains.");
   answer(*stages_, *stages_->novelty, X, run,
          [&](const double* value, Index i) { out[i] = *value; });
 }

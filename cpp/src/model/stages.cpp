@@ -27,6 +27,7 @@ Stages::Stages(const Node& stages, double allowance) : program(allowance) {
   inputs = first["n_inputs"].integer(1, kLongest);
   Slot x = program.add({}, inputs, nullptr);
   x.unchecked = true;
+  std::optional<Slot> missing;  // which of x a TableEncoder has just filled in
 
   for (const Node& model : models) {
     model.of_kind("model")["n_inputs"].integer(x.width, x.width);
@@ -42,18 +43,15 @@ Stages::Stages(const Node& stages, double allowance) : program(allowance) {
     const auto answer =
         model["head"] ? std::optional(read_head(b, model["head"], x)) : std::nullopt;
     if (answer) x = answer->features.value_or(x);
-    if (&model != &last) {
-      for (const char* field : {"columns", "classes", "seen"}) model.ignore(field);
-      continue;
+    if (&model == &last) {
+      read_answers(b, model, answer, in, missing);
+      break;
     }
-    if (answer) {
-      meaning = answer->meaning;
-      scores = program.plan(answer->scores);
-      if (meaning != Answer::Meaning::value) classes = answer->scores.width;
-    }
-    if (const Node& seen = model["seen"]) {
-      for (const char* field : {"held_out", "columns"}) seen.of_kind("seen").ignore(field);
-      if (seen["neighbors"]) novelty = program.plan(read_novelty(b, seen["neighbors"], in));
+    for (const char* field : {"columns", "classes", "seen"}) model.ignore(field);
+    const auto& steps = model["steps"].items();
+    missing.reset();
+    if (!answer && steps.size() == 1 && steps[0].kind() == "table") {
+      missing = read_missing(b, steps[0], in);
     }
   }
   features = program.plan(finite(b, x));
@@ -71,6 +69,39 @@ Stages::Stages(const Node& stages, double allowance) : program(allowance) {
   }
   stages.check_all_read();
   b.pairings.finish();
+}
+
+void Stages::read_answers(Builder& b, const Node& model, const std::optional<Answer>& answer,
+                          Slot in, std::optional<Slot> missing) {
+  if (answer) meaning = answer->meaning;
+  if (answer && meaning != Answer::Meaning::value) classes = answer->scores.width;
+  std::optional<Slot> sureness;
+  if (const Node& seen = model["seen"]) {
+    seen.of_kind("seen").ignore("columns");
+    held_out.emplace(program, seen["held_out"]);
+    if (seen["by_class"]) {
+      for (const Node& own : seen["by_class"].items(classes)) by_class.emplace_back(program, own);
+    }
+    without_ids = seen["without_ids"] && seen["without_ids"].integer(0, 1) == 1;
+    if (seen["neighbors"]) {
+      const Slot far = read_novelty(b, seen["neighbors"], in);
+      novelty = program.plan(far);
+      if (seen["doubt"]) sureness = read_sureness(b, seen["doubt"], far, missing, in.width);
+    } else {
+      seen.ignore("doubt");
+    }
+  }
+  if (!answer) return;
+  const Slot raw = answer->scores;  // Every answer below follows from this slot.
+  scores = program.plan(raw);
+  std::vector<Slot> needs{raw};
+  if (sureness) needs.push_back(*sureness);
+  doubted = program.plan(program.add(needs, raw.width + 1, [=](Block& block, Matrix<double> out) {
+    for (Index i = 0; i < out.rows; ++i) {
+      std::copy_n(block[raw].row(i), raw.width, out.row(i));
+      out.row(i)[raw.width] = sureness ? block[*sureness].data[i] : 1.0;
+    }
+  }));
 }
 
 }  // namespace kerneldg

@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._base import Array, native
-from .._base.checks import as_rows
+from .._base.checks import as_rows, check_number
 from .._base.frames import column_names, in_order
 from .._base.rows import dense, is_sparse
 from .fields import Writer
@@ -106,3 +106,21 @@ class Predictor:
     def novelty(self, X: Any, out: Array | None = None) -> Array:
         """Return a calibrated model's `novelty`, float64 of shape (n,)."""
         return self._compiled.novelty(self._rows(X), out)
+
+    def sureness(self, X: Any, out: Array | None = None) -> Array:
+        """Return how sure the model is of each row, float64 of shape (n,).
+
+        It is 1 for an ordinary row, and near 0 for one that is far from the training rows or lacks
+        the columns that matter. As it falls, probabilities flatten, and sets and intervals widen.
+        """
+        return self._compiled.sureness(self._rows(X), out)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Array:
+        """Return the classes that each row may belong to, booleans of shape (n, n_classes)."""
+        check_number("coverage", coverage, 0, 1, strict=True)
+        return self._compiled.sets(self._rows(X), coverage)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Return the lower and upper bounds on each row's value, float64 of shape (n, 2)."""
+        check_number("coverage", coverage, 0, 1, strict=True)
+        return self._compiled.intervals(self._rows(X), coverage)
