@@ -28,6 +28,12 @@ def add_parser(commands: Any) -> None:
         default="float64",
         help="the type of the input and of the arithmetic (default: float64)",
     )
+    parser.add_argument(
+        "--coverage",
+        type=float,
+        metavar="SHARE",
+        help="the share of rows that the sets or intervals should cover (default: 0.9)",
+    )
     add_keep_training_data(parser)
     add_overwrite(parser)
 
@@ -42,10 +48,11 @@ def run(args: argparse.Namespace) -> None:
     if args.output.suffix.lower() == ".kdg":
         raise ValueError(f"The output is ONNX, so it cannot be named {args.output.name}.")
     check_output(args.output, [args.model], ONNX, overwrite=args.overwrite)
-    keep = args.keep_training_data
-    exported = to_onnx(load(args.model), dtype=args.dtype, keep_training_data=keep)
+    model, keep = load(args.model), args.keep_training_data
+    exported = to_onnx(model, dtype=args.dtype, coverage=args.coverage, keep_training_data=keep)
     with replacing(args.output, [args.model]) as temporary:
         temporary.write_bytes(exported.SerializeToString())
     columns = counted(exported.graph.input[0].type.tensor_type.shape.dim[1].dim_value, "column")
-    outputs = " and ".join(output.name for output in exported.graph.output)
+    *others, last = (output.name for output in exported.graph.output)
+    outputs = f"{', '.join(others)} and {last}" if others else last
     tell(f"Wrote {args.output}. It takes X, with {columns} of {args.dtype}, and gives {outputs}.")

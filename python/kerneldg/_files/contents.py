@@ -22,7 +22,7 @@ from .._estimators.multiple_kernel import MultipleKernelClassifier
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._model.heads import ExemplarHead, NearestHead
 from .._model.record import Record
-from .._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors
+from .._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors, Seen
 from .._model.steps import Expansion, Quantiles, SparseQuantiles
 from .._model.svm import DistributionKernel, Machines
 
@@ -120,6 +120,12 @@ def rows_held(estimator: Any, *, answers_only: bool = False) -> list[str]:
     if not (answers_only or found) and _has_unchecked_landmarks(estimator, parts):
         found.append(_GIVEN)
     return list(dict.fromkeys(found))
+
+
+def rows_seen(seen: Seen) -> list[str]:
+    """The same of the records that sets, intervals and novelty are computed from."""
+    roots = (seen.held_out, *(seen.by_class or ()), seen.neighbors)
+    return list(dict.fromkeys(_in_records(root for root in roots if root)))
 
 
 def rows_foreseen(estimator: Any, n_rows: int = GROUP_ROWS) -> list[str]:

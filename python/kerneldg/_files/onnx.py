@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce, singledispatch
 from typing import Any
 
@@ -18,6 +19,7 @@ from .._base.rows import dense, is_sparse
 from .._base.system import require
 from .._base.text import position_names
 from .._estimators.base import model_of, parts_of
+from .._estimators.trust import require_coverage
 from .._model.heads import (
     LEAST_PROBABILITY,
     Blend,
@@ -31,6 +33,7 @@ from .._model.heads import (
 )
 from .._model.model import Model
 from .._model.record import Head, Step
+from .._model.seen import REPORTED_COVERAGE, Doubt, Neighbors, Seen
 from .._model.steps import (
     Arcsinh,
     Damp,
@@ -44,7 +47,7 @@ from .._model.steps import (
     Table,
 )
 from .._model.svm import Machines, OddsHead
-from .contents import refuse_rows, rows_held
+from .contents import refuse_rows, rows_held, rows_seen
 
 # An ONNX graph under construction. A tensor is known by its name.
 
@@ -468,7 +471,8 @@ def _odds(head: OddsHead, g: Graph, x: str) -> str:
 
 @add_head.register
 def _temperature(head: Temperature, g: Graph, x: str) -> str:
-    return g("Mul", add_head(head.head, g, x), head.factor)
+    scores = g("Mul", add_head(head.head, g, x), head.factor)
+    return scores if head.offsets is None else g("Add", scores, head.offsets)
 
 
 @add_head.register
@@ -496,6 +500,60 @@ def _sum(head: WeightedSum, g: Graph, x: str) -> str:
     for member, weight in zip(head.members, head.weights.tolist(), strict=True):
         total = g("Add", total, g("Mul", add_head(member, g, x), weight))
     return total
+
+
+# How sure the model is of a row, as in `Answers`. Novelty and sureness have the shape (n, 1).
+
+
+# A 1-NN head's probabilities equal their cutoffs, and rounding must not drop such a class.
+_TIES: dict[Any, float] = {np.float64: 1e-12, np.float32: 1e-5}
+
+
+def _novelty(neighbors: Neighbors, g: Graph, x: str) -> str:
+    rows = dense_rows(g, neighbors.rows)
+    center = rows.mean(axis=0)
+    scaled = add_step(Scale(center * neighbors.scale, neighbors.scale), g, x)
+    squared = distances(g, scaled, rows - center)
+    least = g("TopK", squared, g.integers([neighbors.count]), axis=1, largest=0)
+    return g("Div", g("ReduceMean", g("Sqrt", least), axes=[1]), neighbors.unit)
+
+
+def _missing(table: Table, g: Graph, x: str) -> str:
+    """As `Table.missing`, in zeros and ones."""
+    known = []
+    if len(table.numeric):
+        numbers = g.take(x, table.numeric)
+        known.append(g("Equal", numbers, numbers))
+    if counts := [len(names) for names in table.categories]:
+        codes = g.take(x, np.repeat(table.categorical, counts))
+        within = g("And", g("Greater", codes, -1), g("Less", codes, np.repeat(counts, counts)))
+        # Older runtimes have no Floor in float64.
+        whole = g.as_float(g("Cast", g("Where", within, codes, 0), to=g.onnx.TensorProto.INT64))
+        known.append(g("And", within, g("Equal", codes, whole)))
+    return g.as_float(g("Not", g("Concat", *known, axis=1)))
+
+
+def _sureness(doubt: Doubt, g: Graph, novelty: str, missing: str | None) -> str:
+    def falling(x: str, start: float, end: float) -> str:
+        line = g("Div", g("Sub", end, x), end - start)
+        return g("Min", g("Where", g("Greater", line, 0), line, 0), 1)  # 0 after an overflow
+
+    sure = falling(novelty, doubt.far_from, doubt.far_to)
+    if doubt.reliance is not None and missing is not None:
+        lacking = g.affine(missing, doubt.reliance[:, np.newaxis])
+        sure = g("Mul", sure, falling(lacking, doubt.lacking_from, doubt.lacking_to))
+    return g("Max", sure, doubt.least)
+
+
+def _flattened(g: Graph, x: str, sureness: str, n_classes: int) -> str:
+    return g("Add", g("Mul", x, sureness), g("Div", g("Sub", 1, sureness), n_classes))
+
+
+def _reaching(seen: Seen, g: Graph, scores: str, sureness: str, coverage: float, c: int) -> str:
+    """Which classes reach their cutoffs. In a row that is not finite, all do."""
+    own = g("Softmax", g("Mul", scores, seen.held_out.factor), axis=1)
+    cutoffs = g("Mul", sureness, seen.cutoffs(coverage) * (1 - _TIES[g.dtype]))
+    return g("Not", g("Less", _flattened(g, own, sureness, c), cutoffs))
 
 
 # From an estimator to a whole ONNX model.
@@ -551,26 +609,55 @@ def _labels(classes: Array) -> Array:
     return np.array([str(name) for name in classes], object)
 
 
-def _add_outputs(g: Graph, x: str, model: Model, *, has_probabilities: bool) -> None:
+def _add_outputs(
+    g: Graph, x: str, model: Model, missing: str | None, coverage: float, *, has_probabilities: bool
+) -> None:
     z = add_steps(model.steps, g, x)
     if model.head is None:
         g.output("features", z, g.dtype, model.transform(np.zeros((1, model.n_inputs))).shape[1])
         return
-    answer = add_head(model.head, g, z)
+    raw, seen = add_head(model.head, g, z), model.seen  # every answer below follows from `raw`
     # A graph cannot raise an error. This is NaN for a row that is not finite, and otherwise 0.
-    flaw = g.sum(g("Sub", x, x), 1, keepdims=model.classes is not None)
+    flaw = g.sum(g("Sub", x, x), 1, keepdims=True)
+    novelty, sureness = None, g("Add", flaw, 1)
+    if seen is not None and seen.neighbors is not None:
+        novelty = g("Add", _novelty(seen.neighbors, g, x), flaw)
+        if seen.doubt is not None:
+            sureness = g("Add", _sureness(seen.doubt, g, novelty, missing), flaw)
+    covers = seen is not None and not seen.without_ids
     if model.classes is None:
-        g.output("value", g("Add", answer, flaw), g.dtype)
-        return
-    labels, chosen = _labels(model.classes), g("ArgMax", answer, axis=1, keepdims=0)
-    g.output("label", g("Gather", g.constant(labels), chosen), labels.dtype)
-    name = "scores"
-    if has_probabilities:
-        name, answer = "probabilities", probabilities(model.head, g, answer)
-    g.output(name, g("Add", answer, flaw), g.dtype, len(labels))
+        value = g("Add", g("Unsqueeze", raw, g.integers([1])), flaw)
+        g.output("value", g.take(value, 0), g.dtype)
+        if seen is not None and covers:
+            reach = g("Div", seen.held_out.cutoff(coverage) * np.array([1, -1]), sureness)
+            g.output("interval", g("Add", value, reach), g.dtype, 2)
+    else:
+        labels, c = _labels(model.classes), len(model.classes)
+        chosen = g("ArgMax", raw, axis=1, keepdims=0)
+        g.output("label", g("Gather", g.constant(labels), chosen), labels.dtype)
+        if has_probabilities:
+            flat = _flattened(g, probabilities(model.head, g, raw), sureness, c)
+            g.output("probabilities", flat, g.dtype, c)
+        else:
+            g.output("scores", g("Add", raw, flaw), g.dtype, c)
+        if seen is not None and covers:
+            own = g("Equal", g("Unsqueeze", chosen, g.integers([1])), g.integers(np.arange(c)))
+            g.output("set", g("Or", own, _reaching(seen, g, raw, sureness, coverage, c)), bool, c)
+    if novelty is not None:
+        g.output("novelty", g.take(novelty, 0), g.dtype)
+        g.output("sureness", g.take(sureness, 0), g.dtype)
 
 
-def _metadata(first: Model, last: Model) -> dict[str, str]:
+def _allowed(model: Model, *, asked: bool) -> Model:
+    """Without `seen` if that holds rows. It is refused if an output cannot do without them."""
+    if model.seen is None or not (findings := rows_seen(model.seen)):
+        return model
+    if asked or model.seen.doubt is not None:
+        refuse_rows(findings)
+    return replace(model, seen=None)
+
+
+def _metadata(first: Model, last: Model, coverage: float) -> dict[str, str]:
     columns = first.columns or position_names(first.n_inputs)
     facts: dict[str, Any] = {
         "columns": columns,
@@ -582,14 +669,23 @@ def _metadata(first: Model, last: Model) -> dict[str, str]:
         facts["ignored"] = [name for j, name in enumerate(columns) if j not in read]
     if last.head is not None and last.classes is not None:
         facts["classes"] = _labels(last.classes).tolist()
+    if last.seen is not None and not last.seen.without_ids:
+        facts["coverage"] = coverage
     return {key: json.dumps(value) for key, value in facts.items()}
 
 
-def to_onnx(model: Any, *, dtype: Any = "float64", keep_training_data: bool = False) -> Any:
+def to_onnx(
+    model: Any,
+    *,
+    dtype: Any = "float64",
+    coverage: float | None = None,
+    keep_training_data: bool = False,
+) -> Any:
     """Convert a fitted model to ONNX, in standard operators. It needs the extra ``onnx``.
 
     The graph's input is "X". Its outputs are "label" and "probabilities" for a classifier, "value"
-    for a regressor, and "features" for a transformer. It holds no training row unless you ask.
+    for a regressor, and "features" for a transformer. A calibrated model also has "set" or
+    "interval", "novelty" and "sureness". It holds no training row unless you ask.
 
     Parameters
     ----------
@@ -597,6 +693,9 @@ def to_onnx(model: Any, *, dtype: Any = "float64", keep_training_data: bool = Fa
         A fitted kerneldg estimator or search, or a ``Pipeline`` of them and ``StandardScaler``.
     dtype : {"float64", "float32"}
         The type of "X", of the arithmetic, and of the numbers that come out.
+    coverage : float in (0, 1], optional
+        The coverage of "set" or "interval". By default it is 0.9, and a model that cannot give
+        them goes without. If it is given, such a model is refused.
     keep_training_data : bool
         Allow a model that holds training rows, as in `save`.
 
@@ -624,16 +723,26 @@ def to_onnx(model: Any, *, dtype: Any = "float64", keep_training_data: bool = Fa
     for part in parts:
         with _naming(part):
             stages.append(_servable(part, first=not stages))
+    if coverage is not None:
+        require_coverage(parts[-1], coverage)
     if not keep_training_data:
         refuse_rows(rows_held(model, answers_only=True))
+        stages[-1] = _allowed(stages[-1], asked=coverage is not None)
+    coverage = REPORTED_COVERAGE if coverage is None else float(coverage)
+    doubt, missing = getattr(stages[-1].seen, "doubt", None), None
     for part, stage in zip(parts[:-1], stages, strict=False):
         with _naming(part):
+            if doubt and doubt.reliance is not None and stage is stages[-2]:
+                match stage:
+                    case Model(steps=(Table() as table,), head=None):
+                        missing = _missing(table, g, x)
             x = add_steps(stage.feature_steps, g, x)
     with _naming(parts[-1]):
-        _add_outputs(g, x, stages[-1], has_probabilities=hasattr(parts[-1], "predict_proba"))
+        has_probabilities = hasattr(parts[-1], "predict_proba")
+        _add_outputs(g, x, stages[-1], missing, coverage, has_probabilities=has_probabilities)
     title = type(parts[-1]).__name__
     out = g.finish(
         title, stages[0].n_inputs, producer_name="kerneldg", producer_version=__version__
     )
-    g.onnx.helper.set_model_props(out, _metadata(stages[0], stages[-1]))
+    g.onnx.helper.set_model_props(out, _metadata(stages[0], stages[-1], coverage))
     return out
