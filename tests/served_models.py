@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._base.native import Kernel
+from kerneldg._estimators.base import answers_of, model_of, reaching_last
 from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._model import adaptation, heads, svm
 from kerneldg._model import heads as combinations
@@ -81,6 +83,46 @@ def pipeline(name):
     return model, make(X[NEW])
 
 
+def troubled(rows):
+    """A table whose rows go from ordinary to far out, and lack more and more of its columns."""
+    rng = np.random.default_rng(0)
+    table = with_text(rows * np.geomspace(0.5, 30, len(rows))[:, np.newaxis])
+    table = table.mask(rng.random(table.shape) < rng.random((len(rows), 1)))
+    table.loc[::9, "arm"] = "new"
+    return table
+
+
+# The steps after a TableEncoder. Only one that directly follows it learns what was missing.
+DOUBTING = {
+    "classifier": lambda: [kdg.MDA()],
+    "1-NN": lambda: [kdg.KFD(head="1nn")],
+    "behind a scaler": lambda: [StandardScaler(), kdg.MDA()],
+    "regressor": lambda: [kdg.AutoRegressor()],
+}
+
+
+@cache
+def doubting(name):
+    """A calibrated pipeline, and rows of which it is more and less sure."""
+    model = make_pipeline(kdg.TableEncoder(), *DOUBTING[name]())
+    target = X[:, 0] + X[:, 2] if name == "regressor" else y
+    fit_with_ids(model, with_text(X), target, site, None)
+    return model, troubled(X)
+
+
+def trust_of(model, rows, coverage=0.9):
+    """What numpy says of these rows beyond its predictions, by the names of the ONNX outputs."""
+    last, reached = reaching_last(model, rows)
+    seen, found = getattr(model_of(last), "seen", None), {}
+    if seen is not None and not seen.without_ids:
+        name = "set" if hasattr(last, "classes_") else "interval"
+        found[name] = getattr(kdg, f"predict_{name}")(model, rows, coverage)
+    if seen is not None and seen.neighbors is not None:
+        found["novelty"] = kdg.novelty(model, rows)
+        found["sureness"] = answers_of(last, reached).sureness
+    return found
+
+
 def _records():
     """One record of each kind, which takes four columns."""
     rng, ones, rows = np.random.default_rng(0), np.ones(4), X[:9, :4]
@@ -113,7 +155,7 @@ def _records():
         heads.ExemplarHead(rows, weights[:, 0], labels, 2),
         svm.OddsHead(machines, 2.0),
         next(part for part in marginal.walk() if isinstance(part, svm.VotingHead)),
-        combinations.Temperature(linear, 0.5),
+        combinations.Temperature(linear, 0.5, weights[5]),
         combinations.WeightedSum((value, value), np.array([0.2, 0.5]), 1.0),
         combinations.Blend((chain, combinations.Chain((), linear)), np.array([0.3, 0.7]), 0),
         adaptation.Adapted(linear, (adaptation.Smoothing(0.5),), np.ones(1), 1.0),
@@ -136,5 +178,5 @@ def holding(kind):
         model = kdg.PooledRidgeRegressor() if kind in ("least_squares", "sum") else kdg.KFD()
         parts = {"steps": (columns.Impute(np.ones(4)),), "head": record}
     fit_with_ids(model, X[:30, :4], y[:30], site[:30], None)
-    model.model_ = dataclasses.replace(model.model_, **parts)
+    model.model_ = dataclasses.replace(model.model_, seen=None, **parts)
     return model, rows

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
 from helpers import sites
+from kerneldg._estimators.base import model_of, parts_of, steps_of
 from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._files.contents import rows_held
 from kerneldg._files.model_file import FORMAT_VERSION
@@ -53,11 +54,17 @@ KINDS = {
     "calibrated-weighted-1nn": lambda: kdg.KFD(head="1nn", calibration="domains"),
     "calibrated-auto": kdg.AutoClassifier,
     "calibrated-sparse": lambda: kdg.MDA(n_landmarks=6, calibration="domains"),
+    # From version 3.
+    "auto-continuous": kdg.AutoRegressor,
+    "logistic": kdg.PooledLogisticClassifier,
+    "exact": lambda: kdg.MDA(n_landmarks=None),
+    "table-auto": lambda: make_pipeline(kdg.TableEncoder(), kdg.AutoClassifier()),
 }
+FILES = sorted((int(path.parent.name[1:]), path.stem) for path in STORED.glob("v*/*.kdg"))
 
 
 def as_input(kind, X):
-    if kind != "table":
+    if "table" not in kind:
         return X
     frame = pd.DataFrame({"a": X[:, 0], "b": np.where(X[:, 1] > 1, np.nan, X[:, 1])})
     return frame.assign(c=np.where(X[:, 2] > 0, "high", "low"))
@@ -87,14 +94,27 @@ def save(kind, model, path, **options):
 
 def outputs(kind, model, X):
     rows = as_input(kind, X)
-    names = METHODS + ("predict_set", "novelty") * ("calibrated" in kind)
     # The rows are of other classes than the training rows.
     with warnings.catch_warnings(action="ignore", category=kdg.ShiftWarning):
-        return {name: getattr(model, name)(rows) for name in names if hasattr(model, name)}
+        found = {name: getattr(model, name)(rows) for name in METHODS if hasattr(model, name)}
+        *_, last = parts_of(model)
+        if model_of(last).seen is not None:
+            bounds = kdg.predict_set if hasattr(last, "classes_") else kdg.predict_interval
+            found |= {bounds.__name__: bounds(model, rows), "novelty": kdg.novelty(model, rows)}
+    return found
+
+
+def records_of(model):
+    """The names of the classes of a model's records."""
+    stages = [model_of(step) for step in steps_of(model)]
+    return sorted({type(record).__name__ for stage in stages for record in stage.walk()})
 
 
 def stored_outputs(version, kind):
-    """The rows, and what the stored model answered, by the name of the method."""
+    """The rows, and what the stored model answered, by the name of the method.
+
+    From version 3, "records" has what `records_of` gave before the model was saved.
+    """
     for path in (STORED / f"v{version}").glob("expected*.npz"):
         with np.load(path) as file:
             if found := {key.split()[1]: file[key] for key in file if key.startswith(f"{kind} ")}:
@@ -106,10 +126,12 @@ if __name__ == "__main__":
     folder = STORED / f"v{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     expected = {"X": sites(30, 3, seed=1)[0]}
+    expected["X"][-6:] *= np.arange(2.0, 8)[:, np.newaxis]  # further and further out
     for kind in [kind for kind in KINDS if not (folder / f"{kind}.kdg").exists()]:
         model = fitted(kind)
         save(kind, model, folder / f"{kind}.kdg", metadata={"kind": kind})
         for name, values in outputs(kind, model, expected["X"]).items():
             expected[f"{kind} {name}"] = values
+        expected[f"{kind} records"] = records_of(model)
     with (folder / sys.argv[1]).open("xb") as file:
         np.savez_compressed(file, **expected)

@@ -26,7 +26,7 @@ from kerneldg._files import onnx as graph
 from kerneldg._model.heads import Blend, Chain, LinearHead, Temperature
 from kerneldg._model.steps import Expansion, Quantiles, Scale
 from kerneldg._model.svm import Machines, OddsHead, Summand
-from stored_models import KINDS, STORED, as_input
+from stored_models import FILES, STORED, as_input, training
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -63,8 +63,13 @@ def run(exported, rows, dtype="float64"):
     return dict(zip(names, session.run(None, {"X": np.asarray(dense(rows), dtype)}), strict=True))
 
 
-def assert_matches(model, rows, dtype="float64"):
-    got = run(to_onnx(model, dtype=dtype), rows, dtype)
+def assert_matches(model, rows, dtype="float64", **coverage):
+    got = run(to_onnx(model, dtype=dtype, **coverage), rows, dtype)
+    for name, expected in served_models.trust_of(model, rows, **coverage).items():
+        values, limit = got.pop(name), TOLERANCES[dtype]
+        assert values.dtype == (bool if name == "set" else dtype)
+        # Novelty and intervals have no upper bound.
+        np.testing.assert_allclose(values, expected, rtol=limit, atol=limit)
     if "label" in got:
         assert got.pop("label").tolist() == model.predict(rows).tolist()
     ((name, values),) = got.items()
@@ -97,6 +102,40 @@ def test_a_pipeline_equals_the_estimator(name, dtype):
     assert_matches(*served_models.pipeline(name), dtype)
 
 
+@both_precisions
+@pytest.mark.parametrize("name", served_models.DOUBTING)
+def test_far_and_incomplete_rows_are_doubted_as_in_numpy(name, dtype):
+    for coverage in (0.5, 0.9, 1):
+        assert_matches(*served_models.doubting(name), dtype, coverage=coverage)
+
+
+def test_labels_need_no_novelty():
+    exported = onnx.shape_inference.infer_shapes(to_onnx(served_models.doubting("classifier")[0]))
+    for name, measures in [("label", False), ("probabilities", True)]:
+        part = onnx.utils.Extractor(exported).extract_model(["X"], [name])
+        assert any(node.op_type == "TopK" for node in part.graph.node) == measures
+
+
+def test_an_old_files_neighbours_and_scores_are_exported_only_on_request():
+    model = kdg.PooledLogisticClassifier().fit(*training("calibrated")[:3])
+    seen = kdg.load(STORED / "v2" / "calibrated.kdg").model_.seen
+    bare = dataclasses.replace(model.model_, seen=None)
+    model.model_ = bare
+    without = kdg.to_onnx(model)
+    model.model_ = dataclasses.replace(bare, seen=seen)
+    assert kdg.to_onnx(model) == without
+    with pytest.raises(ValueError, match=r"each held-out training row.*to measure novelty"):
+        kdg.to_onnx(model, coverage=0.9)
+    assert_matches(model, NEW[:, :3])
+
+
+def test_a_coverage_that_cannot_be_given_is_refused():
+    with pytest.raises(ValueError, match="without domain ids"):
+        to_onnx(kdg.MDA().fit(X, y), coverage=0.9)
+    with pytest.raises(ValueError, match="coverage"):
+        to_onnx(on_table("rbf"), coverage=90)
+
+
 NEED_BATCH = {
     "auto-batch": "AutoClassifier",
     "mda-paper-1nn": "MDA",
@@ -107,9 +146,9 @@ NEED_BATCH = {
 
 
 @both_precisions
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_stored_model_matches_or_is_refused_by_name(kind, dtype):
-    model = kdg.load(STORED / "v2" / f"{kind}.kdg")
+@pytest.mark.parametrize(("version", "kind"), [file for file in FILES if file[0] > 1])
+def test_every_stored_model_matches_or_is_refused_by_name(version, kind, dtype):
+    model = kdg.load(STORED / f"v{version}" / f"{kind}.kdg")
     if kind in NEED_BATCH:
         with pytest.raises(ValueError, match=f"^{NEED_BATCH[kind]} cannot be .* of the batch"):
             to_onnx(model, dtype=dtype)
@@ -149,9 +188,10 @@ def test_the_metadata_and_the_ports():
         "categories": {"arm": ["left", "right"]},
         "ignored": ["same"],
         "classes": [0, 1, 2],
+        "coverage": 0.9,
     }
     ports = [*exported.graph.input, *exported.graph.output]
-    assert [port.name for port in ports] == ["X", "label", "probabilities"]
+    assert " ".join(port.name for port in ports) == "X label probabilities set novelty sureness"
 
 
 @both_precisions
@@ -295,12 +335,13 @@ def test_the_command_matches_predict(dtype, tmp_path, monkeypatch, capsys):
     for command in (
         "fit train.csv --label kind --domain site --method mda -o m.kdg",
         "predict m.kdg new.csv -o out.csv",
-        f"export m.kdg -o m.onnx --dtype {dtype}",
+        f"export m.kdg -o m.onnx --dtype {dtype} --coverage 0.7",
     ):
         assert main(command.split()) == 0
-    assert f"7 columns of {dtype}, and gives label and probabilities" in capsys.readouterr().err
+    assert f"7 columns of {dtype}, and gives label, probabilities, set" in capsys.readouterr().err
     got = run(onnx.load("m.onnx"), table(NEW), dtype)
     assert got["label"].tolist() == pd.read_csv("out.csv")["prediction"].tolist()
+    assert (got["set"] == kdg.predict_set(kdg.load("m.kdg"), table(NEW), 0.7)).all()
     expected = kdg.load("m.kdg").predict_proba(table(NEW))
     np.testing.assert_allclose(got["probabilities"], expected, rtol=0, atol=TOLERANCES[dtype])
 

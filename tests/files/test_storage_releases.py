@@ -15,9 +15,19 @@ import kerneldg as kdg
 from kerneldg._cli.main import main
 from kerneldg._estimators.base import model_of, steps_of
 from kerneldg._files.model_file import FORMAT_VERSION, read
-from stored_models import CLASSES, KINDS, STORED, STREAMS, outputs, stored_outputs, training
+from stored_models import (
+    CLASSES,
+    FILES,
+    KINDS,
+    STORED,
+    STREAMS,
+    outputs,
+    records_of,
+    stored_outputs,
+    training,
+)
 
-# The classes of each file's records.
+# The classes of each file's records. Later versions keep them with their outputs.
 PROJECTION = "Model Expansion"
 CLASSIFIER = f"{PROJECTION} LinearHead"
 BLEND = f"{CLASSIFIER} Temperature Blend Chain Quantiles OddsHead Machines Summand"
@@ -48,11 +58,21 @@ V2 = V1 | {
 }
 RECORDS = {1: V1, 2: V2}
 ATTRIBUTES = json.loads((STORED / "attributes.json").read_text())  # that the first release had
-FILES = [(version, kind) for version, kinds in RECORDS.items() for kind in kinds]
 
 
 def path_of(version, kind):
     return STORED / f"v{version}" / f"{kind}.kdg"
+
+
+def as_made_by(version, kind):
+    """Before version 3, the default was not to calibrate."""
+    model = KINDS[kind]()
+    unset = {
+        name: None
+        for name, value in model.get_params().items()
+        if version < 3 and name.endswith("calibration") and value == "auto"
+    }
+    return model.set_params(**unset)
 
 
 def fitted_attributes(model):
@@ -68,8 +88,8 @@ def as_loaded_and_converted(version, kind, folder):
 
 
 def test_every_stored_file_is_named_here():
-    assert set(STORED.glob("v*/*.kdg")) == {path_of(*file) for file in FILES}
-    assert FORMAT_VERSION in RECORDS
+    kinds = RECORDS | {FORMAT_VERSION: KINDS}
+    assert set(FILES) == {(version, kind) for version in kinds for kind in kinds[version]}
 
 
 @pytest.mark.parametrize(("version", "kind"), FILES)
@@ -78,15 +98,15 @@ def test_records_classes_columns_and_outputs(version, kind, tmp_path):
     assert stored.format_version == version
     assert stored.metadata == ({} if version == 1 else {"kind": kind})
     X, expected = stored_outputs(version, kind)
+    records = expected.pop("records") if version > 2 else RECORDS[version][kind].split()
 
     for model in as_loaded_and_converted(version, kind, tmp_path):
-        assert repr(model) == repr(KINDS[kind]())
+        assert repr(model) == repr(as_made_by(version, kind))
         stages = [model_of(step) for step in steps_of(model)]
-        records = {type(record).__name__ for stage in stages for record in stage.walk()}
-        assert records == set(RECORDS[version][kind].split())
+        assert set(records_of(model)) == set(records)
         assert stages[0].n_inputs == 3
-        assert stages[0].columns == (("a", "b", "c") if kind == "table" else None)
-        if kind in ("udica", "stationary", "dica-continuous"):
+        assert stages[0].columns == (("a", "b", "c") if "table" in kind else None)
+        if kind in ("udica", "stationary") or "continuous" in kind:
             assert stages[-1].classes is None
         else:
             assert stages[-1].classes.tolist() == model.classes_.tolist() == CLASSES

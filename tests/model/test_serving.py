@@ -16,6 +16,7 @@ from kerneldg._model.fields import Writer
 from kerneldg._model.schema import MODEL
 from stored_models import STORED
 
+pytestmark = pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
 X, y, domain = sites(separation=0.7)
 NAMES = np.array(["b", "a", "long"])[y]
 NEW = sites(9000, seed=1)[0]  # more than one chunk
@@ -59,9 +60,55 @@ def assert_serves(model, rows, methods=("transform", "predict_proba", "predict")
     for method in methods:
         expected = native.dense(getattr(model, method)(rows))
         assert_allclose(getattr(frozen, method)(rows), expected, rtol=0, atol=1e-9)
+    assert_same_trust(model, rows, 0.9)
 
 
-@pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
+def assert_same_trust(model, rows, coverage):
+    frozen = kdg.predictor(model)
+    for name, expected in served_models.trust_of(model, rows, coverage).items():
+        if name in ("set", "interval"):
+            found = getattr(frozen, f"predict_{name}")(rows, coverage)
+        else:
+            found = getattr(frozen, name)(rows)
+        assert_allclose(found, expected, rtol=0, atol=1e-9, strict=True)
+
+
+@pytest.mark.parametrize("name", served_models.DOUBTING)
+def test_far_and_incomplete_rows_are_doubted_as_in_numpy(name):
+    model, rows = served_models.doubting(name)
+    assert_serves(model, rows)
+    for coverage in (0.01, 0.5, 0.83, 1):
+        assert_same_trust(model, rows, coverage)
+    frozen, doubt = kdg.predictor(model), model[-1].model_.seen.doubt
+    sureness, near = frozen.sureness(rows), frozen.novelty(rows) < doubt.far_from
+    assert (sureness.min(), sureness.max()) == (doubt.least, 1)
+    assert ((doubt.least < sureness) & (sureness < 1)).any()
+    assert (sureness[near] < 1).any() == (name != "behind a scaler")
+
+
+@pytest.mark.parametrize("kind", ["", "-auto", "-sparse", "-weighted-1nn"])
+def test_an_old_file_has_its_sets_and_no_doubt(kind):
+    model, rows = kdg.load(STORED / "v2" / f"calibrated{kind}.kdg"), 3 * sites(60, 3, seed=1)[0]
+    for coverage in (0.5, 0.9, 1):
+        assert_same_trust(model, rows, coverage)
+    assert (model.predictor().sureness(rows) == 1).all()
+
+
+@pytest.mark.filterwarnings("ignore::kerneldg.DomainWarning")
+def test_sets_and_intervals_are_refused_with_their_cause():
+    good = kdg.MDA().fit(X, y, domain).predictor()
+    for call, coverage, message in [
+        (good.predict_set, 0, "coverage"),
+        (good.predict_set, np.nan, "coverage"),
+        (good.predict_interval, 0.9, "not a regressor"),
+        (kdg.MDA(calibration=None).fit(X, y, domain).predictor().predict_set, 0.9, "kept nothing"),
+        (kdg.KFD(calibration="domains").fit(X, y).predictor().predict_set, 0.9, "without domain"),
+        (kdg.PooledRidgeRegressor().fit(X, X[:, 0]).predictor().predict_set, 0.9, "classifier"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call(X, coverage)
+
+
 @pytest.mark.parametrize("name", served_models.PIPELINES)
 def test_a_pipeline_equals_the_estimator(name):
     assert_serves(*served_models.pipeline(name))
