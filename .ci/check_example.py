@@ -30,9 +30,14 @@ with tempfile.TemporaryDirectory() as folder:
     rows = pd.read_csv(new, sep="\t")
 
 ours = pd.read_csv(io.StringIO(output), sep="\t", header=None)
-np.testing.assert_array_equal(ours[0], expected["prediction"])
+np.testing.assert_array_equal(ours[0], fitted.predict(rows))
+# The command gives no answer for a row that is far out, or lacks the columns that matter.
+answered = expected["prediction"].notna()
+assert answered.mean() > 0.9
+np.testing.assert_array_equal(ours[0][answered], expected["prediction"][answered])
 # The command rounds what it writes, so the numbers are held to the estimator's too.
-np.testing.assert_allclose(ours.iloc[:, 1:-1], expected.filter(like="probability"), atol=1e-4)
+rounded = expected.filter(like="probability")
+np.testing.assert_allclose(ours.iloc[:, 1:-1][answered], rounded[answered], atol=1e-4)
 exact = np.column_stack([fitted.predict_proba(rows), kdg.novelty(fitted, rows)])
 np.testing.assert_allclose(ours.iloc[:, 1:], exact, rtol=0, atol=1e-9)
 print(f"C++ and Python agree on {len(ours)} rows.")

@@ -71,10 +71,13 @@ def places(node: Any) -> Iterator[tuple[Any, Any]]:
 def valid_files(folder: Path) -> list[bytes]:
     """Stored models, and new ones with the kinds of record that those lack."""
     X, y, site = (part[::6] for part in kdg.datasets.make_synthetic(random_state=0))
+    counts = sparse.csr_array(np.random.default_rng(0).poisson(1.0 + y[:, None], (len(y), 24)))
     files = [(STORED / "v2" / f"{name}.kdg").read_bytes() for name in SERVED.split()]
     for model, rows, target in [
         (kdg.AutoClassifier(), sparse.csr_array(X * (np.median(X) < X)), y),
         (make_pipeline(kdg.ArcsinhTransformer(), kdg.AutoRegressor()), X, X[:, 0] * X[:, 1]),
+        (make_pipeline(kdg.TableEncoder(), kdg.MDA()), np.where(X > X.max() - 1, np.nan, X), y),
+        (make_pipeline(kdg.GeneEncoder(), kdg.MDA()), counts, y),
         (kdg.DICA(2, target="continuous", head="1nn"), X, X[:, 0]),
     ]:
         with warnings.catch_warnings(action="ignore"):

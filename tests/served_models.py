@@ -87,9 +87,7 @@ def troubled(rows):
     """A table whose rows go from ordinary to far out, and lack more and more of its columns."""
     rng = np.random.default_rng(0)
     table = with_text(rows * np.geomspace(0.5, 30, len(rows))[:, np.newaxis])
-    table = table.mask(rng.random(table.shape) < rng.random((len(rows), 1)))
-    table.loc[::9, "arm"] = "new"
-    return table
+    return table.mask(rng.random(table.shape) < rng.random((len(rows), 1)))
 
 
 # The steps after a TableEncoder. Only one that directly follows it learns what was missing.

@@ -26,7 +26,7 @@ from kerneldg._files import onnx as graph
 from kerneldg._model.heads import Blend, Chain, LinearHead, Temperature
 from kerneldg._model.steps import Expansion, Quantiles, Scale
 from kerneldg._model.svm import Machines, OddsHead, Summand
-from stored_models import FILES, STORED, as_input, training
+from stored_models import FILES, STORED, as_input
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -82,7 +82,7 @@ def assert_matches(model, rows, dtype="float64", **coverage):
 def with_head(head):
     model = kdg.MDA().fit(X, y, groups=site)
     unchanged = Scale(np.zeros(X.shape[1]), np.ones(X.shape[1]))
-    model.model_ = dataclasses.replace(model.model_, steps=(unchanged,), head=head)
+    model.model_ = dataclasses.replace(model.model_, steps=(unchanged,), head=head, seen=None)
     return model
 
 
@@ -117,7 +117,7 @@ def test_labels_need_no_novelty():
 
 
 def test_an_old_files_neighbours_and_scores_are_exported_only_on_request():
-    model = kdg.PooledLogisticClassifier().fit(*training("calibrated")[:3])
+    model = kdg.PooledLogisticClassifier().fit(X[:, :3], y, site)
     seen = kdg.load(STORED / "v2" / "calibrated.kdg").model_.seen
     bare = dataclasses.replace(model.model_, seen=None)
     model.model_ = bare
@@ -129,6 +129,7 @@ def test_an_old_files_neighbours_and_scores_are_exported_only_on_request():
     assert_matches(model, NEW[:, :3])
 
 
+@pytest.mark.filterwarnings("ignore::kerneldg.DomainWarning")
 def test_a_coverage_that_cannot_be_given_is_refused():
     with pytest.raises(ValueError, match="without domain ids"):
         to_onnx(kdg.MDA().fit(X, y), coverage=0.9)

@@ -8,9 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from stored_models import STORED, stored_outputs
-
-FOLDER = STORED / "v2"
+from stored_models import FILES, STORED, stored_outputs
 
 
 def read_stages(path):
@@ -118,7 +116,11 @@ def compute(r, X):
             t = margin.sum(axis=2)
             return (margin > 0).sum(axis=2) + t / (3 * (abs(t) + 1))
         case "temperature":
-            return r.factor * compute(r.head, X)
+            offsets = getattr(r, "offsets", None)
+            return r.factor * compute(r.head, X) + (0 if offsets is None else offsets)
+        case "sum":
+            pairs = zip(r.weights, r.members, strict=True)
+            return sum((w * compute(member, X) for w, member in pairs), np.full(len(X), r.constant))
         case "chain":
             return through([*r.steps, r.head], X)
         case "blend":
@@ -128,45 +130,79 @@ def compute(r, X):
     raise ValueError(r.kind)
 
 
-def judged(seen, X, scores):
-    held_out, near = seen.held_out, seen.neighbors
-    n_rows = getattr(held_out, "n_rows", None) or len(held_out.values)
-    below = held_out.values[held_out.weights.cumsum() <= 0.1 * (n_rows + 1)]
-    reached = softmax(held_out.factor * scores) >= max(below, default=-np.inf)
+def cutoff(held_out):
+    """For a coverage of 0.9."""
+    ranks, n_rows = held_out.weights.cumsum(), getattr(held_out, "n_rows", None)
+    if n_rows is None or not len(ranks):
+        return max(held_out.values[ranks <= 0.1 * (len(ranks) + 1)], default=-np.inf)
+    return np.interp((n_rows + 1) // 10, ranks, held_out.values, left=-np.inf)
+
+
+def missing_from(r, X):
+    pairs = zip(r.categorical, r.categories, strict=True)
+    unknown = [~np.isin(X[:, [j] * len(names)], range(len(names))) for j, names in pairs]
+    return np.hstack([np.isnan(X[:, r.numeric]), *unknown])
+
+
+def sureness(doubt, novelty, missing):
+    sure = np.interp(novelty, [doubt.far_from, doubt.far_to], [1, 0])
+    if doubt.reliance is not None:
+        sure *= np.interp(missing @ doubt.reliance, [doubt.lacking_from, doubt.lacking_to], [1, 0])
+    return np.maximum(sure, doubt.least)[:, None]
+
+
+def judged(seen, X, missing, scores):
+    near, doubt = seen.neighbors, getattr(seen, "doubt", None)
     distances = np.linalg.norm((X / near.scale)[:, None] - near.rows, axis=2)
+    novelty = np.sort(distances)[:, : near.count].mean(axis=1) / near.unit
+    s = sureness(doubt, novelty, missing) if doubt else 1
+    if scores.ndim == 1:
+        bounds = scores[:, None] + cutoff(seen.held_out) * np.array([1, -1]) / s
+        return {"novelty": novelty, "predict_interval": bounds}
+    c = scores.shape[1]
+    cutoffs = np.array([cutoff(own) for own in getattr(seen, "by_class", None) or [seen.held_out]])
+    reached = s * softmax(seen.held_out.factor * scores) + (1 - s) / c >= s * cutoffs
     return {
-        "predict_set": reached | (np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None]),
-        "novelty": np.sort(distances)[:, : near.count].mean(axis=1) / near.unit,
+        "novelty": novelty,
+        "predict_set": reached | (np.arange(c) == scores.argmax(axis=1)[:, None]),
+        "predict_proba": s * softmax(scores) + (1 - s) / c,
     }
 
 
 def answers(stages, X):
     """By the name of the estimator's method."""
     rows = through([step for stage in stages[:-1] for step in stage.steps], X)
+    before = stages[0].steps if len(stages) == 2 else []
+    missing = missing_from(before[0], X) if [r.kind for r in before] == ["table"] else None
     X, last = through([step for stage in stages for step in stage.steps], X), stages[-1]
     if last.head is None:
         return {"transform": X}
     scores = compute(last.head, X)
+    trust = judged(last.seen, rows, missing, scores) if getattr(last, "seen", None) else {}
     if last.classes is None:
-        return {"transform": X, "predict": scores}
+        return {"transform": X, "predict": scores, **trust}
     blend = last.head.head if last.head.kind == "temperature" else last.head
-    seen = getattr(last, "seen", None)
     return {
-        **(judged(seen, rows, scores) if seen else {}),
         "transform": through(
             blend.members[blend.leading].steps if blend.kind == "blend" else [], X
         ),
         "decision_function": scores,
         "predict_proba": scores if last.head.kind == "nearest" else softmax(scores),
         "predict": np.array(last.classes.names)[scores.argmax(axis=1)],
+        **trust,
     }
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.kdg")), ids=lambda path: path.stem)
-def test_the_page_is_enough_to_predict(path):
-    X, expected = stored_outputs(2, path.stem)
-    stages = read_stages(path)
-    if path.stem == "table":
+# This reader has no `adapted` head.
+READ = [file for file in FILES if file[0] > 1 and file != (3, "auto-batch")]
+
+
+@pytest.mark.parametrize(("version", "kind"), READ)
+def test_the_page_is_enough_to_predict(version, kind):
+    X, expected = stored_outputs(version, kind)
+    expected.pop("records", None)
+    stages = read_stages(STORED / f"v{version}" / f"{kind}.kdg")
+    if "table" in kind:
         (categories,) = stages[0].steps[0].categories
         X[X[:, 1] > 1, 1] = np.nan
         X[:, 2] = [categories.index("high" if value > 0 else "low") for value in X[:, 2]]

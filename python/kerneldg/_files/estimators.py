@@ -37,7 +37,14 @@ from .._model.schema import ALL, KERNEL, MODEL, part
 
 
 ALL.append(FIT_STATE := OneOf("fit state"))
-NAMES = part("names", Names, classes=VALUE, domains=VALUE)
+NAMES = part(
+    "names",
+    Names,
+    classes=VALUE,
+    domains=VALUE,
+    without_ids=Maybe(BOOLEAN),
+    missing=Maybe(floats("kd")),
+)
 CELLS = part(
     "cells", Cells, domain=integers("k"), label=integers("k"), count=integers("k"), mass=floats("k")
 )

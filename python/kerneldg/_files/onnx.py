@@ -511,7 +511,8 @@ _TIES: dict[Any, float] = {np.float64: 1e-12, np.float32: 1e-5}
 
 def _novelty(neighbors: Neighbors, g: Graph, x: str) -> str:
     rows = dense_rows(g, neighbors.rows)
-    center = rows.mean(axis=0)
+    # float32 would lose a large offset's digits in the division. float64 rounds as numpy does.
+    center = rows.mean(axis=0) * (g.dtype is np.float32)
     scaled = add_step(Scale(center * neighbors.scale, neighbors.scale), g, x)
     squared = distances(g, scaled, rows - center)
     least = g("TopK", squared, g.integers([neighbors.count]), axis=1, largest=0)
