@@ -132,6 +132,8 @@ def build(
     if not all(map(_is_attribute, attributes)):
         raise ValueError(f"its {name} has an attribute that is not a fitted one")
     estimator = cls(**parameters)
+    if "calibration" not in parameters and hasattr(estimator, "calibration"):
+        estimator.calibration = None  # a file from before this parameter was not calibrated
     vars(estimator).update(attributes)
     return estimator.set_output(**output) if output else estimator
 
