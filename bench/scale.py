@@ -130,7 +130,7 @@ def sparse() -> None:
         for model in (
             kdg.MDA(),
             kdg.MDA(n_landmarks=LANDMARKS, calibration="domains"),
-            kdg.MDA(n_landmarks=None),
+            kdg.MDA(n_landmarks=None, calibration=None),
         ):
             fit = partial(model.fit, X, y, domain)
             peak, (seconds,) = resident_peak(fit), best_times(fit, repeats=1)

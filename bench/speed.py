@@ -72,16 +72,16 @@ def _cholesky(K: np.ndarray) -> Seconds:
 
 
 def fit() -> None:
-    """Exact MDA.fit (d = 64, 10 classes, 4 domains)"""
+    """Exact MDA.fit, uncalibrated (d = 64, 10 classes, 4 domains)"""
     for n, target in ((4000, 1), (12_000, 0.4)):
         X, y, domain = sites(n, 64)
-        call = partial(kdg.MDA(n_landmarks=None).fit, X, y, domain)
+        call = partial(kdg.MDA(n_landmarks=None, calibration=None).fit, X, y, domain)
         ours, peer = best_times(call, partial(_cholesky, kdg.gram(X)), repeats=5 if n < 5000 else 2)
         report(f"n = {n}: time in Choleskys", ours / peer, most=target, note=f"{ours:.2f} s")
         peak = max(resident_peak(call), traced_peak(call))
         report(f"n = {n}: peak memory in n x n matrices", peak / (8 * n * n), most=1.3)
         features = call().transform(X[:500] + 0.1)
-        peer_model = kdg.MDA(n_landmarks=None, solver="direct").fit(X, y, domain)
+        peer_model = kdg.MDA(n_landmarks=None, calibration=None, solver="direct").fit(X, y, domain)
         direct = peer_model.transform(X[:500] + 0.1)
         error = np.abs(features - direct).max() / np.abs(direct).max()
         report(f"n = {n}: relative distance from the direct solve", error, most=1e-6)
@@ -106,7 +106,7 @@ def fit() -> None:
 def domains() -> None:
     """1,000 domains: time over that with 10 (n = 4,000, d = 16, 4 classes)"""
     few, many = sites(4000, 16, 4, 10), sites(4000, 16, 4, 1000)
-    exact = [kdg.MDA(n_landmarks=None, solver=solver) for solver in ("auto", "direct")]
+    exact = [kdg.MDA(n_landmarks=None, calibration=None, solver=solver) for solver in ("auto", "direct")]
     for model in kdg.MDA(), kdg.CIDG(), *exact:
         with warnings.catch_warnings(action="ignore"):  # about domains of a few rows
             base, ours = best_times(partial(model.fit, *few), partial(model.fit, *many))
@@ -127,8 +127,8 @@ def search() -> None:
     """500 settings (n = 1,500, d = 64, 10 classes, 4 held-out domains)"""
     X, y, domain = sites(1500, 64)
     grid = {name: PAPER_GRID[name] for name in ("alpha", "beta", "gamma")}
-    ours = kdg.MDACV(grid="paper", bandwidth_scales=[1.0], n_components=[None])
-    peer = GridSearchCV(kdg.MDA(), grid, cv=LeaveOneGroupOut())
+    ours = kdg.MDACV(grid="paper", bandwidth_scales=[1.0], n_components=[None], calibration=None)
+    peer = GridSearchCV(kdg.MDA(calibration=None), grid, cv=LeaveOneGroupOut())
     (fast,) = best_times(partial(ours.fit, X, y, domain), repeats=3)
     (slow,) = best_times(partial(peer.fit, X, y, groups=domain, sample_domain=domain), repeats=1)
     report(
@@ -139,7 +139,8 @@ def search() -> None:
 def methods() -> None:
     """The other projection methods, fitted exactly (n = 4,000, d = 64, 10 classes, 4 domains)"""
     X, y, domain = sites(4000, 64)
-    fits = [partial(m(n_landmarks=None).fit, X, y, domain) for m in (kdg.MDA, kdg.KFD, kdg.CIDG)]
+    models = (m(n_landmarks=None, calibration=None) for m in (kdg.MDA, kdg.KFD, kdg.CIDG))
+    fits = [partial(model.fit, X, y, domain) for model in models]
     mda, *others = best_times(*fits)
     for name, seconds in zip(("KFD", "CIDG"), others, strict=True):
         report(f"{name}: time over MDA's", seconds / mda, most=1.3)
@@ -153,6 +154,8 @@ def methods() -> None:
     ):
         with warnings.catch_warnings(action="ignore"):  # DICA has only 9 components
             model = method(10, n_landmarks=None, **options)
+            if "calibration" in model.get_params():
+                model.set_params(calibration=None)
             (ours,) = best_times(partial(model.fit, X, y, domain), repeats=2)
         (peer,) = best_times(
             partial(dense, K, *labels, domain, n_components=10, **options), repeats=1

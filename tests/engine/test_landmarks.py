@@ -15,7 +15,8 @@ from kerneldg._engine.moments import Moments
 from kerneldg._estimators import baselines
 
 X, y, domain = sites(400, 5, separation=0.8)
-NEW = sites(30, 5, seed=1)[0]
+NEW = X[:30] + np.random.default_rng(1).normal(scale=0.5, size=(30, 5))
+UNCALIBRATED = partial(MDA, calibration=None)
 METHODS = [
     MDA,
     partial(MDA, kernel="laplacian", head="1nn"),
@@ -35,6 +36,8 @@ METHODS = [
 @pytest.mark.parametrize("make", METHODS)
 def test_with_every_row_a_landmark_results_are_exact(make):
     target = X[:, 0] + np.sin(X[:, 1]) if make()._target == "continuous" else y
+    if "calibration" in make().get_params():
+        make = partial(make, calibration=None)
     exact = make(n_landmarks=None).fit(X, target, domain)
     model = make(n_landmarks=X).fit(X, target, domain)
     assert exact.landmarks_ is None
@@ -48,17 +51,17 @@ def test_with_every_row_a_landmark_results_are_exact(make):
 
 def test_sca_adapts_to_unlabelled_rows_on_landmarks_too():
     ids = domain - 1
-    exact = kdg.SCA(4, n_landmarks=None).fit(X, y, sample_domain=ids)
-    model = kdg.SCA(4, n_landmarks=X)
+    exact = kdg.SCA(4, n_landmarks=None, calibration=None).fit(X, y, sample_domain=ids)
+    model = kdg.SCA(4, n_landmarks=X, calibration=None)
     for part in (ids < 0, ids >= 0):
         model.partial_fit(X[part], y[part], sample_domain=ids[part])
     assert_same_features(model.transform(NEW), exact.transform(NEW), 1e-6)
 
 
 def test_landmarks_are_a_linear_fit_on_nystroem_features():
-    model = MDA(n_landmarks=X[:40], bandwidth=2.0).fit(X, y, domain)
+    model = UNCALIBRATED(n_landmarks=X[:40], bandwidth=2.0).fit(X, y, domain)
     features = Nystroem(gamma=1 / 8, n_components=40).fit(X[:40])
-    peer = MDA(kernel="linear", n_landmarks=None).fit(features.transform(X), y, domain)
+    peer = UNCALIBRATED(kernel="linear", n_landmarks=None).fit(features.transform(X), y, domain)
     assert_allclose(
         model.predict_proba(NEW), peer.predict_proba(features.transform(NEW)), atol=1e-8
     )
@@ -73,10 +76,10 @@ def test_duplicate_landmarks_change_nothing():
 def test_float32_rows_give_nearly_the_float64_model(monkeypatch):
     X, y, domain = sites(60_000, 5, separation=0.8)
     single = X.astype(np.float32)
-    exact = MDA(n_landmarks=200).fit(single.astype(float), y, domain)
-    assert_array_equal(MDA(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_)
+    exact = UNCALIBRATED(n_landmarks=200).fit(single.astype(float), y, domain)
+    assert_array_equal(UNCALIBRATED(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_)
     monkeypatch.setattr("kerneldg._engine.moments._FLOAT32_FROM_FLOPS", 0)
-    fast = MDA(n_landmarks=200).fit(single, y, domain)
+    fast = UNCALIBRATED(n_landmarks=200).fit(single, y, domain)
     ours, theirs = fast.fit_state_.moments.second, exact.fit_state_.moments.second
     assert 0 < np.linalg.norm(ours - theirs) < np.finfo(np.float32).eps * np.linalg.norm(theirs)
     assert np.abs(fast.predict_proba(X) - exact.predict_proba(X)).mean() < 1e-3
@@ -148,9 +151,9 @@ def test_a_search_takes_one_pass_for_each_fold_and_bandwidth_and_equals_separate
 ):
     grid = {"bandwidth": [1.0, 3.0], "alpha": [10.0, 1e3], "head": ["gaussian", "1nn"]}
     options = {"cv": cv, "refit": False}
-    ours = kdg.ProjectionCV(MDA(n_landmarks=50), grid, **options).fit(X, y, domain)
+    ours = kdg.ProjectionCV(UNCALIBRATED(n_landmarks=50), grid, **options).fit(X, y, domain)
     assert sum(rows_seen) == 2 * 2 * len(X)  # two of the three folds train on each row
-    peer = GridSearchCV(MDA(n_landmarks=50), grid, **options)
+    peer = GridSearchCV(UNCALIBRATED(n_landmarks=50), grid, **options)
     peer.fit(X, y, groups=domain, sample_domain=domain)
     assert_allclose(ours.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"])
 
@@ -173,7 +176,7 @@ def test_held_out_labels_do_not_reach_the_landmarks_in_compare(monkeypatch):
 
 def test_an_unlike_held_out_domain_does_not_set_the_bandwidth():
     wide = np.where(domain[:, None] == 2, 4 * X, X)
-    model, options = MDA(n_landmarks=40), {"cv": LeaveOneGroupOut(), "scoring": "neg_log_loss"}
+    model, options = UNCALIBRATED(n_landmarks=40), {"cv": LeaveOneGroupOut(), "scoring": "neg_log_loss"}
     ours = kdg.ProjectionCV(model, {"beta": [0.5]}, **options).fit(wide, y, domain)
     peer = GridSearchCV(model, {"beta": [0.5]}, **options)
     peer.fit(wide, y, groups=domain, sample_domain=domain)

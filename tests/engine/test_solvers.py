@@ -105,9 +105,9 @@ def test_backward_is_the_transpose_of_forward(term):
 def test_auto_iterates_on_many_rows_and_factorises_where_that_is_slow(monkeypatch):
     data, solve, calls = sites(2000), kernel_cholesky.solve, []
     monkeypatch.setattr(kernel_cholesky, "solve", lambda *a: calls.append(1) or solve(*a))
-    kdg.MDA(n_landmarks=None).fit(*data)
+    kdg.MDA(n_landmarks=None, calibration=None).fit(*data)
     assert not calls
-    hard = {"alpha": 1e8, "bandwidth_scale": 0.5}
+    hard = {"alpha": 1e8, "bandwidth_scale": 0.5, "calibration": None}
     model = kdg.MDA(n_landmarks=None, **hard).fit(*data)
     assert calls
     assert_same_features(model, kdg.MDA(n_landmarks=None, **hard, solver="direct").fit(*data))

@@ -143,3 +143,13 @@ def test_the_command_line_saves_it_and_takes_each_site_as_a_batch(tmp_path, monk
     assert_array_equal(
         written.prediction.astype(str), kdg.load("m.kdg").predict(table[480:], groups=AT)
     )
+
+
+@pytest.mark.parametrize("value", [999, -1e9])
+def test_one_wild_value_does_not_spoil_the_rest_of_its_batch(model, value):
+    batch = NEW[:60].copy()
+    expected = model.predict_proba(batch)
+    batch[0, 0] = value
+    found = model.predict_proba(batch)
+    assert np.abs(found - expected)[1:].mean() < 0.01
+    assert_allclose(found[0], 1 / 3, atol=0.02)

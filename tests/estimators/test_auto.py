@@ -10,6 +10,7 @@ from helpers import sites
 from kerneldg._estimators.ensemble import members
 from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
+from kerneldg._engine.training import Training
 from kerneldg._holdout.calibration import Weighing, inverse_temperature
 
 X, y, domain = sites(300, separation=0.7)
@@ -28,8 +29,8 @@ def test_the_blend_undoes_overconfidence_and_shrinks_toward_equal_weights():
     logits = rng.normal(size=(20_000, 3))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)  # drawn from their softmax
     scores = np.array([10 * logits, rng.normal(size=logits.shape)])
-    blend = Weighing.fit(scores, labels, np.ones(len(labels)))
-    assert_allclose(blend.factors[0], 0.1, rtol=0.05)
+    blend = Weighing.fit(scores, Training(logits, labels, np.arange(len(labels)) % 4))
+    assert_allclose(blend.temperatures[0].factor, 0.1, rtol=0.05)
     assert 0.05 < blend.weights[1] < 0.3
     mean = blend.blended(scores)
     mean *= inverse_temperature(mean, labels, np.ones(len(labels)))

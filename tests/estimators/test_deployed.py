@@ -9,9 +9,9 @@ from sklearn.metrics import f1_score, make_scorer, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kerneldg as kdg
+from estimator_checks import with_checks
 from kerneldg import PooledLogisticClassifier, PooledRidgeRegressor, PooledSVMClassifier
 
 
@@ -27,13 +27,13 @@ def amounts():
     return X, X[:, 0] - 4 * X[:, 2] + (y == "a"), site
 
 
-@parametrize_with_checks(
+@with_checks(
     [
         PooledSVMClassifier(C=10, standardize=True),
         PooledLogisticClassifier(C=1),
         PooledRidgeRegressor(alpha=0.1),
     ],
-    expected_failed_checks=lambda _: {
+    lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "Only the weights' ratios matter."
         for kind in ("dense", "sparse")
     },

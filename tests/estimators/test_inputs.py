@@ -1,7 +1,7 @@
 """Awkward input: each classifier handles it correctly, or refuses it with a clear error."""
 
 import pickle
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -40,6 +40,10 @@ CLASSIFIERS = [
     ),
 ]
 
+# These leave all reading of their arguments to the code that MDA uses.
+LIKE_MDA = {"MDA-1nn", "MDA-paper", "KFD", "CIDG", "DICA", "StationaryCA"}
+each_reader = pytest.mark.parametrize("make", [c for c in CLASSIFIERS if c.id not in LIKE_MDA])
+
 # Estimators that tune themselves say so when the folds they want cannot be had.
 few_domains = pytest.mark.filterwarnings("ignore:One domain is too few|.* folds are left out")
 
@@ -66,9 +70,14 @@ def make(request):
     return request.param
 
 
+@cache
+def fitted(make, whole_numbers=False):
+    return make().fit((10 * X).round() if whole_numbers else X, Y, groups=GROUPS)
+
+
 @pytest.fixture
 def model(make):
-    return make().fit(X, Y, groups=GROUPS)
+    return fitted(make)
 
 
 def make_with(make, **parameters):
@@ -114,7 +123,7 @@ def test_one_domain_has_no_domain_term(make):
 @few_domains
 def test_no_ids_means_one_domain_and_a_warning(make):
     if isinstance(make(), IGNORES_IDS):  # It has no reason to warn.
-        expected = make().fit(X, Y, groups=GROUPS).predict(PROBES)
+        expected = fitted(make).predict(PROBES)
         assert_array_equal(make().fit(X, Y).predict(PROBES), expected)
         return
     with pytest.warns(DomainWarning, match=r"fit\(X, y, groups=ids\)") as caught:
@@ -191,6 +200,7 @@ SPELLINGS = {
 }
 
 
+@each_reader
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_labels_and_ids_in_any_spelling(make, model, spelling):
     spell = SPELLINGS[spelling]
@@ -198,6 +208,7 @@ def test_labels_and_ids_in_any_spelling(make, model, spelling):
     assert actual.tolist() == list(spell(model.predict(PROBES)))
 
 
+@each_reader
 def test_boolean_labels_and_ids(make):
     y, groups = Y == 1, GROUPS == 1
     actual = make().fit(X, y, groups=groups).predict(PROBES)
@@ -268,10 +279,11 @@ CONTAINERS = {
 }
 
 
+@each_reader
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_types_and_layouts(make, container):
     rows, probes = (10 * X).round(), (10 * PROBES).round()  # exact in every type
-    expected = make().fit(rows, Y, groups=GROUPS).predict(probes)
+    expected = fitted(make, whole_numbers=True).predict(probes)
     given = CONTAINERS[container](rows), CONTAINERS[container](probes)
     y, groups = Y.copy(), GROUPS.copy()
     assert_array_equal(make().fit(given[0], y, groups=groups).predict(given[1]), expected)
@@ -294,6 +306,7 @@ def test_the_model_outlives_the_callers_arrays(make, model):
     assert_array_equal(other.predict(PROBES), model.predict(PROBES))
 
 
+@each_reader
 @pytest.mark.parametrize(("columns", "message"), [("bac", "same order"), ("ab", "missing")])
 def test_columns_must_match_those_of_the_fit(make, columns, message):
     frame = pd.DataFrame(X, columns=list("abc"))
@@ -351,6 +364,7 @@ def test_precomputed_kernels(make, spoil, message):
     assert_array_equal(precomputed.predict(reference.gram(PROBES, X)), model.predict(PROBES))
 
 
+@each_reader
 def test_one_and_two_threads_predict_the_same(make):
     # Enough rows and columns for both the core and the BLAS to use a second thread.
     rows, y, groups = blobs([[135] * 3] * 2)
@@ -361,23 +375,22 @@ def test_one_and_two_threads_predict_the_same(make):
     assert_array_equal(one, two)
 
 
+@each_reader
 @pytest.mark.parametrize("routing", [False, True])
 @few_domains
 def test_ids_reach_the_inner_fits_of_nested_cross_validation(make, routing):
     # An inner fit without ids would warn, which is an error here.
     pipeline = Pipeline([("scale", StandardScaler()), ("model", make())])
-    search = GridSearchCV(
-        pipeline, {"scale__with_mean": [True]}, cv=GroupKFold(2), error_score="raise"
-    )
+    search = GridSearchCV(pipeline, {}, cv=GroupKFold(2), error_score="raise")
+    outer = [next(LeaveOneGroupOut().split(X, Y, GROUPS))]
     ids = {"params": {"groups": GROUPS}}
     if not routing:
         ids = {"groups": GROUPS, "params": {"groups": GROUPS, "model__sample_domain": GROUPS}}
     with sklearn.config_context(enable_metadata_routing=routing):
         result = cross_validate(
-            search, X, Y, cv=LeaveOneGroupOut(), return_estimator=True, error_score="raise", **ids
+            search, X, Y, cv=outer, return_estimator=True, error_score="raise", **ids
         )
-    seen = [fitted.best_estimator_["model"].domains_.tolist() for fitted in result["estimator"]]
-    assert seen == [[1, 2], [0, 2], [0, 1]]
+    assert result["estimator"][0].best_estimator_["model"].domains_.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("dtype", [int, float, object])

@@ -49,7 +49,7 @@ def test_agrees_with_the_dense_reference(
     new = sites(9, 5, seed=seed + 1)[0]
     weights = {"alpha": alpha, "beta": beta, "gamma": gamma, "formulation": formulation}
     model = MDA(kernel=kernel, n_landmarks=None, target_centering=centering, **weights)
-    model.fit(X, y, domain)
+    model.set_params(calibration=None).fit(X, y, domain)
     expected = reference.mda(reference.gram(X, kernel=kernel), y, domain, **weights)
     assert_allclose(model.eigenvalues_, expected.eigenvalues, rtol=1e-7)
     features = expected.transform(reference.gram(new, X, kernel=kernel), centering)
@@ -76,13 +76,13 @@ def test_features_are_the_centred_kernel_times_dual_coef(formulation):
 def test_heads_are_lda_and_one_nearest_neighbour_on_the_features():
     X, y, domain = sites(200, separation=0.7)
     new = sites(50, seed=1)[0]
-    model = MDA(n_landmarks=None).fit(X, y, domain)
+    model = MDA(n_landmarks=None, calibration=None).fit(X, y, domain)
     Z, Z_new = model.transform(X), model.transform(new)
     lda = LinearDiscriminantAnalysis(solver="lsqr").fit(Z, y)
     assert_allclose(model.predict_proba(new), lda.predict_proba(Z_new), atol=1e-9)
     assert_allclose(model.decision_function(new), lda.decision_function(Z_new), atol=1e-8)
     nearest = KNeighborsClassifier(1).fit(Z, y).predict(Z_new)
-    assert_array_equal(MDA(head="1nn", n_landmarks=None).fit(X, y, domain).predict(new), nearest)
+    assert_array_equal(MDA(head="1nn", n_landmarks=None, calibration=None).fit(X, y, domain).predict(new), nearest)
 
 
 def test_a_share_keeps_the_fewest_components_that_reach_it():
@@ -124,12 +124,12 @@ def test_refinement_equals_the_direct_solve_or_falls_back_to_it(monkeypatch, alp
         return results[-1]
 
     monkeypatch.setattr(shifted, "solve_by_refinement", recording)
-    features = MDA(alpha=alpha, n_landmarks=None).fit_transform(X, y, groups=domain)
+    model = MDA(alpha=alpha, n_landmarks=None, calibration=None)
+    features = model.fit_transform(X, y, groups=domain)
     assert [result is not None for result in results] == [refines]
     monkeypatch.setattr(shifted, "solve", shifted.solve_directly)
     assert_same_features(
-        features, MDA(alpha=alpha, n_landmarks=None).fit_transform(X, y, groups=domain), 1e-8
-    )
+        features, model.fit_transform(X, y, groups=domain), 1e-8)
 
 
 @pytest.mark.parametrize(

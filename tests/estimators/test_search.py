@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import (
     GridSearchCV,
@@ -23,6 +24,7 @@ from kerneldg._estimators.search import choose, distance_from
 
 X, y, domain = sites(180, classes=4, separation=0.6)
 GRID = {"alpha": [1.0, 300.0], "gamma": [0.0, 1e3], "n_components": [1, 0.9, None]}
+SMALL = {"alphas": [30, 3000], "gammas": [0, 100], "bandwidth_scales": [0.5, 1]}
 
 
 def spread_of_features(estimator, X, y):
@@ -42,7 +44,7 @@ def spread_of_features(estimator, X, y):
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_scores_equal_those_of_separate_fits(estimator, scoring, cv):
     rows = kdg.gram(X) if estimator.kernel == "precomputed" else X
-    names = np.array(list("abcd"))[y]
+    names, estimator = np.array(list("abcd"))[y], clone(estimator).set_params(calibration=None)
     ours = ProjectionCV(estimator, GRID, cv=cv, scoring=scoring).fit(rows, names, domain)
     peer = GridSearchCV(estimator, GRID, cv=cv, scoring=scoring)
     peer.fit(rows, names, groups=domain, sample_domain=domain)
@@ -52,10 +54,10 @@ def test_scores_equal_those_of_separate_fits(estimator, scoring, cv):
 
 
 def test_chunks_batches_and_threads_do_not_change_scores(monkeypatch):
-    expected = MDACV(n_jobs=1).fit(X, y, domain).cv_results_["mean_test_score"]
+    expected = MDACV(**SMALL, n_jobs=1).fit(X, y, domain).cv_results_["mean_test_score"]
     monkeypatch.setattr(sweep, "_CHUNK_ROWS", 7)
     monkeypatch.setattr(sweep, "_BATCH_VALUES", 500)
-    assert_allclose(MDACV(n_jobs=2).fit(X, y, domain).cv_results_["mean_test_score"], expected)
+    assert_allclose(MDACV(**SMALL, n_jobs=2).fit(X, y, domain).cv_results_["mean_test_score"], expected)
 
 
 def test_one_factorisation_for_each_fold_bandwidth_and_alpha(monkeypatch):
@@ -72,7 +74,7 @@ def test_many_domains_share_five_folds_and_are_scored_one_by_one():
     assert search.fit(X, y, domain).n_splits_ == 5
     train, test = np.flatnonzero(domain >= 4), np.flatnonzero(domain < 4)
     search.set_params(cv=[(train, test)]).fit(X, y, domain)
-    model = MDA(alpha=50, gamma=5).fit(X[train], y[train], domain[train])
+    model = MDA(alpha=50, gamma=5, calibration=None).fit(X[train], y[train], domain[train])
     scores = [model.score(X[domain == s], y[domain == s]) for s in range(4)]
     assert_allclose(search.best_score_, min(scores))
     assert_allclose(search.cv_results_["mean_test_score"], np.mean(scores))
@@ -105,7 +107,7 @@ def test_labels_of_the_held_out_domain_cannot_change_the_choice(routing):
         if not routing:
             ids = {"groups": domain, "params": {"sample_domain": domain}}
         clean, dirty = (
-            cross_validate(MDACV(), X, labels, cv=LeaveOneGroupOut(), return_estimator=True, **ids)
+            cross_validate(MDACV(**SMALL), X, labels, cv=LeaveOneGroupOut(), return_estimator=True, **ids)
             for labels in (y, corrupted)
         )
     assert clean["test_score"][0] != dirty["test_score"][0]
@@ -118,8 +120,8 @@ def test_labels_of_the_held_out_domain_cannot_change_the_choice(routing):
 def test_labels_of_target_rows_are_never_read():
     ids = np.where(np.arange(len(y)) % 5 == 0, -1, domain)
     source = ids >= 0
-    search = MDACV(cv=LeaveOneGroupOut()).fit(X, np.where(source, y, np.nan), sample_domain=ids)
-    expected = MDACV().fit(X[source], y[source], ids[source])
+    search = MDACV(**SMALL, cv=LeaveOneGroupOut()).fit(X, np.where(source, y, np.nan), sample_domain=ids)
+    expected = MDACV(**SMALL).fit(X[source], y[source], ids[source])
     assert_allclose(search.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
 
 
@@ -127,7 +129,7 @@ def test_labels_of_target_rows_are_never_read():
 @pytest.mark.filterwarnings("ignore:3 of 3 held-out domains")
 def test_a_domain_with_one_class_that_no_other_has(scoring):
     odd = np.where(domain == 2, 9, y)
-    search = MDACV(scoring=scoring).fit(X, odd, domain)
+    search = MDACV(**SMALL, scoring=scoring).fit(X, odd, domain)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
     if scoring is None:
         assert_array_equal(search.cv_results_["worst_test_score"], 0)
@@ -139,7 +141,7 @@ def test_a_domain_where_the_score_is_undefined_is_pooled_with_the_others():
     with pytest.warns(kdg.DomainWarning, match="1 of 3 .* pooled"):
         search.fit(X, binary, domain)
     folds = {"groups": domain, "cv": LeaveOneGroupOut(), "params": {"sample_domain": domain}}
-    p = cross_val_predict(MDA(alpha=9, gamma=1), X, binary, method="decision_function", **folds)
+    p = cross_val_predict(MDA(alpha=9, gamma=1, calibration=None), X, binary, method="decision_function", **folds)
     pooled = roc_auc_score(binary, p)
     own = [roc_auc_score(binary[domain == s], p[domain == s]) for s in (0, 1)]
     assert_allclose(search.best_score_, pooled)
@@ -168,7 +170,7 @@ def test_a_bandwidth_too_narrow_for_the_landmarks_is_left_out_of_the_grid():
 
 def test_one_domain_says_what_it_does_instead():
     with pytest.warns(kdg.DomainWarning, match="5 folds of its rows"):
-        assert MDACV().fit(X, y, np.zeros(len(y))).n_splits_ == 5
+        assert MDACV(**SMALL).fit(X, y, np.zeros(len(y))).n_splits_ == 5
 
 
 def test_a_noisy_lead_loses_to_the_default_and_a_steady_one_wins():
@@ -212,6 +214,7 @@ def test_bad_parameters_are_named(search, message):
 )
 def test_every_projection_method_searches_to_the_scores_of_separate_fits(estimator, grid):
     target = np.sin(X[:, 0]) + X[:, 1] if estimator._target == "continuous" else y
+    estimator = clone(estimator).set_params(calibration=None)
     options = {"cv": LeaveOneGroupOut(), "scoring": None if target is y else "r2"}
     ours = ProjectionCV(estimator, grid, **options).fit(X, target, domain)
     peer = GridSearchCV(estimator, grid, **options)
@@ -238,12 +241,12 @@ def test_a_splitter_sees_the_users_own_labels_and_ids():
     labels, ids = np.array(list("wxyz"))[y], np.array(list("cab"))[domain]
     search = ProjectionCV(MDA(), {"beta": [0.5]}, cv=HoldOutB()).fit(X, labels, ids)
     out = ids == "b"
-    assert search.best_score_ == MDA().fit(X[~out], y[~out], ids[~out]).score(X[out], y[out])
+    assert search.best_score_ == MDA(calibration=None).fit(X[~out], y[~out], ids[~out]).score(X[out], y[out])
 
 
 def test_a_fold_whose_rows_are_all_alike_is_left_out():
     with pytest.warns(kdg.DomainWarning, match="1 of the folds"):
-        assert MDACV().fit(np.where(domain[:, None] == 0, X, 1), y, domain).n_splits_ == 2
+        assert MDACV(**SMALL).fit(np.where(domain[:, None] == 0, X, 1), y, domain).n_splits_ == 2
 
 
 def test_a_grid_over_arrays_of_landmarks():

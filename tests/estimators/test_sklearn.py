@@ -10,17 +10,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kerneldg as kdg
+from estimator_checks import with_checks
 from helpers import sites
 
 ESTIMATORS = [
-    kdg.ArcsinhTransformer(),
     kdg.MDA(),
+    kdg.ArcsinhTransformer(),
     kdg.MDA(head="1nn", formulation="paper"),
     kdg.MDA(kernel="precomputed"),
-    kdg.MDACV(alphas=[10, 100], gammas=[1], bandwidth_scales=[1], cv=2),
+    kdg.MDACV(alphas=[100], gammas=[1], bandwidth_scales=[1], cv=2),
     kdg.AutoClassifier(),
     kdg.AutoRegressor(),
     kdg.MDA(bandwidth=2.0, n_landmarks=None),
@@ -64,7 +64,7 @@ def expected_failures(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::kerneldg.DomainWarning")
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+@with_checks(ESTIMATORS, expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -26,6 +26,11 @@ RMSE = "neg_root_mean_squared_error"
 UNITS = [1, 1e-3, 1e4, 1]  # which only standardizing undoes
 
 
+def short_grids(monkeypatch):
+    monkeypatch.setattr(tuned, "ROUNDS", (1, 6))
+    monkeypatch.setattr(tuned, "PENALTIES", (1e4, 3.0))
+
+
 def searched(model, grid, X, y, scoring):
     return GridSearchCV(model, grid, cv=GroupKFold(3), scoring=scoring).fit(X, y, groups=domain)
 
@@ -53,6 +58,7 @@ def test_boosting_equals_a_grid_search(monkeypatch):
 
 def test_all_adds_two_baselines_that_held_out_labels_do_not_reach(monkeypatch):
     monkeypatch.setattr(tuned, "BOOSTED_COLUMNS", 2)
+    short_grids(monkeypatch)
     rows, changed = sparse.csr_array(X), np.where(domain == 0, (y + 1) % 3, y)
     first, second = (kdg.compare({}, rows, own, domain, baselines="all") for own in (y, changed))
     assert first.baselines == ("pooled 1-NN", "pooled SVM", "pooled logistic", "pooled boosting")
@@ -63,7 +69,8 @@ def test_all_adds_two_baselines_that_held_out_labels_do_not_reach(monkeypatch):
         assert_array_equal(a, b)
 
 
-def test_regressors_are_scored_by_rmse_beside_three_baselines():
+def test_regressors_are_scored_by_rmse_beside_three_baselines(monkeypatch):
+    short_grids(monkeypatch)
     result = kdg.compare({"line": LinearRegression()}, X, amount, domain, scoring=[None, "r2"])
     assert result.baselines == ("pooled ridge", "pooled boosting", "pooled mean")
     assert (result.task, result.scoring) == ("regression", RMSE)
@@ -80,7 +87,8 @@ def test_regressors_are_scored_by_rmse_beside_three_baselines():
 
 
 @pytest.mark.parametrize("ids", [np.arange(120) // 60, np.minimum(np.arange(120), 1)])
-def test_the_mean_is_weighted_and_one_source_or_one_row_will_do(ids):
+def test_the_mean_is_weighted_and_one_source_or_one_row_will_do(ids, monkeypatch):
+    short_grids(monkeypatch)
     weights = 1.0 + np.arange(120) % 3
     result = kdg.compare({}, X, amount, ids, task="regression", sample_weight=weights)
     mean = np.average(amount[ids == 1], weights=weights[ids == 1])
@@ -88,7 +96,8 @@ def test_the_mean_is_weighted_and_one_source_or_one_row_will_do(ids):
     assert_allclose(result.scores[2, 0], -np.sqrt(error))
 
 
-def test_the_command_compares_regressors(tmp_path, capsys):
+def test_the_command_compares_regressors(tmp_path, capsys, monkeypatch):
+    short_grids(monkeypatch)
     table = tmp_path / "t.csv"
     pd.DataFrame(X, columns=list("abcd")).assign(y=amount, site=domain).to_csv(table, index=False)
     options = "--label y --domain site --task regression --methods dica --json"

@@ -1,4 +1,4 @@
-"""Calibration changes the probabilities, as folds fitted by hand would, and nothing else."""
+"""Calibration changes the scores, as folds fitted by hand would, and not the features."""
 
 import pickle
 
@@ -51,28 +51,30 @@ def calibrated(estimator):
 
 
 def assert_only_the_temperature_differs(plain, ours, rows):
-    assert_array_equal(ours.predict(rows), plain.predict(rows))
     assert_array_equal(ours.transform(rows), plain.transform(rows))
-    scores = plain.model_.scores(rows)
-    expected = softmax(ours.model_.head.factor * scores, axis=1)
+    head, sure = ours.model_.head, ours.model_.sureness(rows)[:, None]
+    scores = head.factor * plain.model_.scores(rows) + (0 if head.offsets is None else head.offsets)
+    expected = sure * softmax(scores, axis=1) + (1 - sure) / scores.shape[1]
     assert_allclose(ours.predict_proba(rows), expected, atol=1e-6)
+    assert_array_equal(ours.predict(rows), ours.classes_[ours.predict_proba(rows).argmax(axis=1)])
     assert ours.predict_set(rows)[np.arange(len(scores)), scores.argmax(axis=1)].all()
 
 
 def fit_both(estimator, *arguments, **options):
-    return [m.fit(*arguments, **options) for m in (clone(estimator), calibrated(estimator))]
+    plain = clone(estimator).set_params(calibration=None)
+    return [m.fit(*arguments, **options) for m in (plain, calibrated(estimator))]
 
 
 @pytest.mark.parametrize("landmarks", [None, 30])
 @pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
-def test_every_classifier_keeps_its_labels(estimator, landmarks):
+def test_every_classifier_predicts_its_most_probable_class(estimator, landmarks):
     estimator = clone(estimator).set_params(n_landmarks=landmarks)
     assert_only_the_temperature_differs(*fit_both(estimator, X, Y, DOMAIN), NEW)
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("estimator", VARIANTS, ids=lambda e: repr(e)[:60])
-def test_every_variant_keeps_its_labels(estimator, weights):
+def test_every_variant_predicts_its_most_probable_class(estimator, weights):
     if estimator.get_params().get("formulation") == "paper":
         weights = None if weights is None else weights > 0
     models = fit_both(estimator, X, Y, DOMAIN, sample_weight=weights)
@@ -99,7 +101,7 @@ def test_a_precomputed_kernel_calibrates_as_its_rows_do(weights):
     from_rows.fit(X, Y, DOMAIN, sample_weight=weights)
     assert_allclose(ours.predict_proba(new), from_rows.predict_proba(NEW), atol=1e-6)
     for function in kdg.novelty, kdg.shift_report:
-        with pytest.raises(ValueError, match="precomputed kernel has none"):
+        with pytest.raises(ValueError, match="has a precomputed kernel"):
             function(ours, new)
 
 
@@ -133,10 +135,10 @@ def test_dask_rows_calibrate_as_those_in_memory():
 def test_a_search_calibrates_its_choice():
     plain, ours = (
         kdg.ProjectionCV(estimator, {"mu": [0.01, 1, 100]}).fit(X, Y, DOMAIN)
-        for estimator in (kdg.KFD(), calibrated(kdg.KFD()))
+        for estimator in (kdg.KFD(calibration=None), kdg.KFD())
     )
     assert ours.best_params_ == plain.best_params_
-    assert_array_equal(ours.predict(NEW), plain.predict(NEW))
+    assert_array_equal(ours.transform(NEW), plain.transform(NEW))
     alone = calibrated(kdg.KFD(**ours.best_params_)).fit(X, Y, DOMAIN)
     assert_allclose(ours.predict_proba(NEW), alone.predict_proba(NEW), atol=1e-6)
     assert_array_equal(ours.predict_set(NEW, 0.95), alone.predict_set(NEW, 0.95))
@@ -146,17 +148,18 @@ def test_a_search_calibrates_its_choice():
 @pytest.mark.parametrize("weights", [np.ones(len(Y)), WEIGHTS + 0.5], ids=["plain", "weighted"])
 @pytest.mark.parametrize("landmarks", [None, X[:40]], ids=["exact", "landmarks"])
 def test_the_temperature_is_that_of_folds_fitted_by_hand(landmarks, weights):
-    estimator = kdg.MDA(bandwidth=1.5, n_landmarks=landmarks)
+    estimator = kdg.MDA(bandwidth=1.5, n_landmarks=landmarks, calibration=None)
     scores = np.empty((len(Y), 3))
     for test in np.arange(3)[:, None] == DOMAIN:
         fold = clone(estimator).fit(X[~test], Y[~test], DOMAIN[~test], sample_weight=weights[~test])
         scores[test] = fold.decision_function(X[test])
 
+    model = calibrated(estimator).fit(X, Y, DOMAIN, sample_weight=weights).model_
+
     def of_true_class(factor):
-        return softmax(factor * scores, axis=1)[np.arange(len(Y)), Y]
+        return softmax(factor * scores + model.head.offsets, axis=1)[np.arange(len(Y)), Y]
 
     best = min(np.geomspace(0.01, 7, 600), key=lambda f: -np.log(of_true_class(f) + 1e-3) @ weights)
-    model = calibrated(estimator).fit(X, Y, DOMAIN, sample_weight=weights).model_
     assert model.head.factor == pytest.approx(best, rel=0.03)
     expected = HeldOut.of(of_true_class(model.head.factor), weights, DOMAIN, True)
     assert_allclose(model.seen.held_out.values[1:], expected.values[1:], 1e-5)
@@ -225,4 +228,3 @@ def test_bad_requests_are_refused():
         kdg.MDA(calibration=True).fit(X, Y, DOMAIN)
     with pytest.raises(ValueError, match="calibration needs target='classes'"):
         calibrated(kdg.DICA(target="continuous")).fit(X, X[:, 0], DOMAIN)
-    assert not hasattr(calibrated(kdg.MDA()), "partial_fit")

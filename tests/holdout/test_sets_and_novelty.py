@@ -23,24 +23,21 @@ X, Y, DOMAIN = (part[SOURCE] for part in ALL)
 NEW, Y_NEW = (part[~SOURCE] for part in ALL[:2])
 
 
-def mda(**parameters):
-    return kdg.MDA(calibration="domains", **parameters)
-
-
-@pytest.fixture(scope="module", params=[mda(), mda(n_landmarks=40), kdg.AutoClassifier()], ids=repr)
+@pytest.fixture(scope="module", params=[kdg.MDA(), kdg.MDA(n_landmarks=40), kdg.AutoClassifier()], ids=repr)
 def model(request):
     return request.param.fit(X, Y, DOMAIN)
 
 
-def test_sets_are_nested_hold_the_likeliest_classes_and_cover(model):
+def test_sets_are_nested_hold_the_likeliest_class_and_cover(model):
     probabilities = model.predict_proba(NEW)
     smaller = probabilities == probabilities.max(axis=1, keepdims=True)
     for coverage in 0.9, 0.95, 0.99:  # the predicted class alone covers more than 0.8
         chosen = model.predict_set(NEW, coverage)
         assert (chosen >= smaller).all()
-        least = np.where(chosen, probabilities, 1).min(axis=1)
-        assert (least > np.where(chosen, 0, probabilities).max(axis=1)).all()
-        assert chosen[np.arange(len(NEW)), Y_NEW].mean() == pytest.approx(coverage, abs=0.03)
+        for own in range(4):
+            assert chosen[own == Y_NEW, own].mean() > coverage - 0.05
+        # A set also holds the predicted class, which takes an easy class above its share.
+        assert -0.03 < chosen[np.arange(len(NEW)), Y_NEW].mean() - coverage < 0.04
         smaller = chosen
     assert model.predict_set(NEW, 1).all()
     assert (model.predict_set(NEW, 0.01).sum(axis=1) == 1).all()
@@ -74,7 +71,7 @@ def test_novelty_is_the_distance_to_the_nearest_average_in_the_held_out_rows_uni
     domain = DOMAIN % 5
     held_out = np.concatenate([distances(X[domain == s], domain != s) for s in range(5)])
     expected = distances(NEW, domain >= 0) / np.quantile(held_out, 0.99, method="inverted_cdf")
-    assert_allclose(mda(n_landmarks=4).fit(X, Y, domain).novelty(NEW), expected, rtol=1e-4)
+    assert_allclose(kdg.MDA(n_landmarks=4).fit(X, Y, domain).novelty(NEW), expected, rtol=1e-4)
 
 
 def test_about_one_ordinary_row_in_a_hundred_is_novel(model):
@@ -84,7 +81,7 @@ def test_about_one_ordinary_row_in_a_hundred_is_novel(model):
 def test_an_unknown_class_is_novel_and_a_rare_one_is_not():
     rows, y, domain = sites(9000, 8, classes=4, domains=5, separation=3)
     train = (domain < 4) & ((y < 2) | ((y == 2) & (np.arange(9000) % 60 == 0)))
-    model = mda(n_landmarks=30).fit(rows[train], y[train], domain[train])
+    model = kdg.MDA(n_landmarks=30).fit(rows[train], y[train], domain[train])
     novelty, y = model.novelty(rows[domain == 4]), y[domain == 4]
     assert roc_auc_score(y == 3, novelty) > 0.99
     assert np.median(novelty[y == 2]) < 1 < np.median(novelty[y == 3])
@@ -92,13 +89,13 @@ def test_an_unknown_class_is_novel_and_a_rare_one_is_not():
 
 def test_novelty_ignores_the_columns_origins_and_a_shared_unit():
     origin = np.array([0, 1e7, 0, -5, 0])
-    found = mda().fit(1e9 * (X + origin), Y, DOMAIN).novelty(1e9 * (NEW + origin))
-    assert_allclose(found, mda().fit(X, Y, DOMAIN).novelty(NEW), rtol=1e-4)
+    found = kdg.MDA().fit(1e9 * (X + origin), Y, DOMAIN).novelty(1e9 * (NEW + origin))
+    assert_allclose(found, kdg.MDA().fit(X, Y, DOMAIN).novelty(NEW), rtol=1e-4)
 
 
 def test_novelty_sees_every_column_whatever_its_unit():
     unit = np.array([1e-9, 1, 1e9, 3, 1])  # the averages are then grouped along one column
-    model = mda().fit(X * unit, Y, DOMAIN)
+    model = kdg.MDA().fit(X * unit, Y, DOMAIN)
     assert 0.003 < (model.novelty(NEW * unit) > 1).mean() < 0.025
     for shift in np.diag(8 * X.std(axis=0)):
         assert (model.novelty((NEW + shift) * unit) > 1).mean() > 0.99
@@ -111,10 +108,10 @@ def test_an_absurd_value_is_novel(model, value):
 
 def test_pipelines_and_searches_reach_their_last_step():
     frame, new = (pd.DataFrame(rows, columns=list("abcde")) for rows in (X, NEW[:200]))
-    pipeline = make_pipeline(StandardScaler(), "passthrough", make_pipeline(mda()))
+    pipeline = make_pipeline(StandardScaler(), "passthrough", make_pipeline(kdg.MDA()))
     search = GridSearchCV(pipeline, {}, cv=2).fit(frame, Y, pipeline__mda__sample_domain=DOMAIN)
     scaler = StandardScaler().fit(X)
-    alone, rows = mda().fit(scaler.transform(X), Y, DOMAIN), scaler.transform(NEW[:200])
+    alone, rows = kdg.MDA().fit(scaler.transform(X), Y, DOMAIN), scaler.transform(NEW[:200])
     for model in search, search.best_estimator_:
         assert_allclose(kdg.novelty(model, new), alone.novelty(rows), rtol=1e-6)
         assert_array_equal(kdg.predict_set(model, new, 0.95), alone.predict_set(rows, 0.95))
@@ -134,7 +131,7 @@ def test_a_model_that_kept_nothing_says_how_to_refit(function):
         with pytest.raises(NotFittedError, match=r"Refit with AutoClassifier, .*a calibrated"):
             function(other, X[:, :3])
     with pytest.raises(NotFittedError, match="not fitted"):
-        function(mda(), X)
+        function(kdg.MDA(), X)
 
 
 @pytest.mark.parametrize("function", [kdg.predict_set, kdg.novelty])

@@ -129,7 +129,7 @@ def paper_methods(*, n_components: int | None, quick: bool) -> dict[str, Recipe]
     # CIDG's beta is left out: it scales all features alike, which 1-NN cannot see.
     weights = grid(alpha=_decades(0, 9), gamma=_decades(-3, 6))
     nearest = Stage(KNeighborsClassifier(1), {})
-    exact: dict[str, Any] = {"head": "1nn", "n_landmarks": None}
+    exact: dict[str, Any] = {"head": "1nn", "n_landmarks": None, "calibration": None}
     batch: dict[str, Any] = exact | {"target_centering": "batch"}  # as in Algorithm 1
     return {
         "1NN": [nearest],

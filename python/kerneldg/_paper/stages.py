@@ -27,7 +27,7 @@ _SQUARE_MATRICES = 20  # ours, a dense fit's, and those of one guess at a cause
 
 
 class Stages:
-    """An exact fit of a clone of `estimator`. `X_new` has the rows to project, if X does not."""
+    """An exact, uncalibrated fit of `estimator`. `X_new` has the rows to project, if not X."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, groups: Any, X_new: Any = None) -> None:
         if not isinstance(estimator, KernelProjection):
@@ -43,7 +43,8 @@ class Stages:
         rows = as_rows(X, "X")
         n = rows.shape[0]
         require_memory(_SQUARE_MATRICES * 8 * n * n, f"Verifying {n:,} rows", "Use fewer rows.")
-        self.model: Any = clone(estimator).set_params(n_landmarks=None).fit(X, y, groups)
+        bare = {name: None for name in ("n_landmarks", "calibration") if name in self.params}
+        self.model: Any = clone(estimator).set_params(**bare).fit(X, y, groups)
         self.X, self.y = dense(rows).astype(np.float64), np.asarray(y).ravel()
         self.groups = np.zeros(n) if groups is None else np.asarray(groups).ravel()
         self._given, self._new = (X, y, groups), X if X_new is None else X_new

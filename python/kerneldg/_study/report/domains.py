@@ -227,7 +227,7 @@ def projection_section(study: Study) -> str:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("ignore", UserWarning)  # of the labels, which compare has read
             warnings.simplefilter("always", DomainWarning)
-            Z = np.asarray(MDA().fit(X, labels, groups=domains).transform(X))
+            Z = np.asarray(MDA(calibration=None).fit(X, labels, groups=domains).transform(X))
     except (ValueError, MemoryError) as error:
         return f"<p>MDA could not be fitted to these rows: {escape(error)}</p>"
 
