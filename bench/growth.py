@@ -22,7 +22,9 @@ if __name__ == "__main__":
     for name, (landmarks, sizes) in PATHS.items():
         points = []
         for n in sizes:
-            fit = partial(kdg.MDA(n_landmarks=landmarks, calibration=None).fit, X[:n], y[:n], domain[:n])
+            fit = partial(
+                kdg.MDA(n_landmarks=landmarks, calibration=None).fit, X[:n], y[:n], domain[:n]
+            )
             (seconds,) = best_times(fit, repeats=3 if n <= 10_000 else 1)
             peak = resident_peak(fit)
             points.append((seconds, peak / 1e6))

@@ -105,7 +105,10 @@ def many_landmarks() -> None:
 
 def beyond_memory() -> None:
     """An exact fit of 50,000 rows (d = 16, 10 classes, 4 domains)"""
-    fit, start = partial(kdg.MDA(n_landmarks=None, calibration=None).fit, *sites(50_000, 16)), time.perf_counter()
+    fit, start = (
+        partial(kdg.MDA(n_landmarks=None, calibration=None).fit, *sites(50_000, 16)),
+        time.perf_counter(),
+    )
     peak = resident_peak(fit)
     report("GB at the peak", peak / 1e9, most=2, note=f"{time.perf_counter() - start:.0f} s")
 

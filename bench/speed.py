@@ -106,7 +106,9 @@ def fit() -> None:
 def domains() -> None:
     """1,000 domains: time over that with 10 (n = 4,000, d = 16, 4 classes)"""
     few, many = sites(4000, 16, 4, 10), sites(4000, 16, 4, 1000)
-    exact = [kdg.MDA(n_landmarks=None, calibration=None, solver=solver) for solver in ("auto", "direct")]
+    exact = [
+        kdg.MDA(n_landmarks=None, calibration=None, solver=solver) for solver in ("auto", "direct")
+    ]
     for model in kdg.MDA(), kdg.CIDG(), *exact:
         with warnings.catch_warnings(action="ignore"):  # about domains of a few rows
             base, ours = best_times(partial(model.fit, *few), partial(model.fit, *many))

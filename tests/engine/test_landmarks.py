@@ -77,7 +77,9 @@ def test_float32_rows_give_nearly_the_float64_model(monkeypatch):
     X, y, domain = sites(60_000, 5, separation=0.8)
     single = X.astype(np.float32)
     exact = UNCALIBRATED(n_landmarks=200).fit(single.astype(float), y, domain)
-    assert_array_equal(UNCALIBRATED(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_)
+    assert_array_equal(
+        UNCALIBRATED(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_
+    )
     monkeypatch.setattr("kerneldg._engine.moments._FLOAT32_FROM_FLOPS", 0)
     fast = UNCALIBRATED(n_landmarks=200).fit(single, y, domain)
     ours, theirs = fast.fit_state_.moments.second, exact.fit_state_.moments.second
@@ -128,11 +130,13 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, capsys):
     y[domain == 0] = -1
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    tracemalloc.start()
-    model = MDA(n_landmarks=50, progress=True).fit(mapped, y, sample_domain=domain - 1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < mapped.nbytes / 3
+    for calibration, share in (None, 1 / 3), ("auto", 0.4):  # its folds copy parts of the sample
+        model = MDA(n_landmarks=50, progress=True, calibration=calibration)
+        tracemalloc.start()
+        model.fit(mapped, y, sample_domain=domain - 1)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < share * mapped.nbytes
     assert model.cell_counts_.sum() == np.count_nonzero(domain)
     assert "100%" in capsys.readouterr().err
 
@@ -176,7 +180,10 @@ def test_held_out_labels_do_not_reach_the_landmarks_in_compare(monkeypatch):
 
 def test_an_unlike_held_out_domain_does_not_set_the_bandwidth():
     wide = np.where(domain[:, None] == 2, 4 * X, X)
-    model, options = UNCALIBRATED(n_landmarks=40), {"cv": LeaveOneGroupOut(), "scoring": "neg_log_loss"}
+    model, options = (
+        UNCALIBRATED(n_landmarks=40),
+        {"cv": LeaveOneGroupOut(), "scoring": "neg_log_loss"},
+    )
     ours = kdg.ProjectionCV(model, {"beta": [0.5]}, **options).fit(wide, y, domain)
     peer = GridSearchCV(model, {"beta": [0.5]}, **options)
     peer.fit(wide, y, groups=domain, sample_domain=domain)

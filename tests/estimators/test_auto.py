@@ -7,10 +7,10 @@ from sklearn.linear_model import LogisticRegression
 
 import kerneldg as kdg
 from helpers import sites
+from kerneldg._engine.training import Training
 from kerneldg._estimators.ensemble import members
 from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
-from kerneldg._engine.training import Training
 from kerneldg._holdout.calibration import Weighing, inverse_temperature
 
 X, y, domain = sites(300, separation=0.7)

@@ -78,7 +78,7 @@ def test_bad_input_is_named(client):
     with pytest.raises(ValueError, match="groups contains NaN"):
         kdg.MDA().fit(rows, y, [np.nan] + ["a"] * 2999)
     with pytest.warns(kdg.DomainWarning, match="confounded"):
-        kdg.MDA(n_landmarks=9).fit(rows, y, y)
+        kdg.MDA(n_landmarks=9, calibration=None).fit(rows, y, y)
     with pytest.raises(ValueError, match="NaN"):
         kdg.MDA().fit(da.where(rows > 3, np.nan, rows), y, domain)
 

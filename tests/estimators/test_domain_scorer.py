@@ -121,12 +121,14 @@ def with_ids():
     return [kdg.MDA().fit(X[a], y[a], site[a]).score(X[b], y[b]) for a, b in FOLDS]
 
 
+SHIFTED_SITES = pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
 IN_A_PIPELINE_OR_NOT = pytest.mark.parametrize(
     ("model", "step"), [(kdg.MDA(), ""), (make_pipeline("passthrough", kdg.MDA()), "mda__")]
 )
 
 
 @IN_A_PIPELINE_OR_NOT
+@SHIFTED_SITES
 def test_the_call_that_the_warning_gives_works_in_scikit_learn(model, step):
     search = GridSearchCV(model, {}, cv=BY_SITE)
     with pytest.warns(kdg.DomainWarning, match="sample_domain=ids .* the step's name"):
@@ -138,6 +140,7 @@ def test_the_call_that_the_warning_gives_works_in_scikit_learn(model, step):
 
 
 @IN_A_PIPELINE_OR_NOT
+@SHIFTED_SITES
 def test_with_routing_on_the_warning_gives_the_routed_call(model, step):
     with sklearn.config_context(enable_metadata_routing=True):
         with pytest.warns(kdg.DomainWarning, match="params={'groups': ids}"):
@@ -149,6 +152,7 @@ def test_with_routing_on_the_warning_gives_the_routed_call(model, step):
 
 
 @IN_A_PIPELINE_OR_NOT
+@SHIFTED_SITES
 @pytest.mark.filterwarnings("ignore:OptunaSearchCV is experimental", "ignore:`optuna.terminator`")
 def test_the_call_that_the_warning_gives_works_in_optuna(model, step):
     optuna = pytest.importorskip("optuna")

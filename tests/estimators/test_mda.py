@@ -82,7 +82,9 @@ def test_heads_are_lda_and_one_nearest_neighbour_on_the_features():
     assert_allclose(model.predict_proba(new), lda.predict_proba(Z_new), atol=1e-9)
     assert_allclose(model.decision_function(new), lda.decision_function(Z_new), atol=1e-8)
     nearest = KNeighborsClassifier(1).fit(Z, y).predict(Z_new)
-    assert_array_equal(MDA(head="1nn", n_landmarks=None, calibration=None).fit(X, y, domain).predict(new), nearest)
+    assert_array_equal(
+        MDA(head="1nn", n_landmarks=None, calibration=None).fit(X, y, domain).predict(new), nearest
+    )
 
 
 def test_a_share_keeps_the_fewest_components_that_reach_it():
@@ -128,8 +130,7 @@ def test_refinement_equals_the_direct_solve_or_falls_back_to_it(monkeypatch, alp
     features = model.fit_transform(X, y, groups=domain)
     assert [result is not None for result in results] == [refines]
     monkeypatch.setattr(shifted, "solve", shifted.solve_directly)
-    assert_same_features(
-        features, model.fit_transform(X, y, groups=domain), 1e-8)
+    assert_same_features(features, model.fit_transform(X, y, groups=domain), 1e-8)
 
 
 @pytest.mark.parametrize(

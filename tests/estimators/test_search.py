@@ -24,7 +24,7 @@ from kerneldg._estimators.search import choose, distance_from
 
 X, y, domain = sites(180, classes=4, separation=0.6)
 GRID = {"alpha": [1.0, 300.0], "gamma": [0.0, 1e3], "n_components": [1, 0.9, None]}
-SMALL = {"alphas": [30, 3000], "gammas": [0, 100], "bandwidth_scales": [0.5, 1]}
+SMALL = {"alphas": [30, 3000], "gammas": [0, 100], "bandwidth_scales": [0.5, 1], "n_landmarks": 30}
 
 
 def spread_of_features(estimator, X, y):
@@ -34,8 +34,8 @@ def spread_of_features(estimator, X, y):
 @pytest.mark.parametrize(
     ("estimator", "scoring", "cv"),
     [
-        (MDA(), None, LeaveOneGroupOut()),
-        (MDA(head="1nn"), "f1_macro", LeaveOneGroupOut()),
+        (MDA(n_landmarks=40), None, LeaveOneGroupOut()),
+        (MDA(head="1nn", n_landmarks=40), "f1_macro", LeaveOneGroupOut()),
         (MDA(formulation="paper", target_centering="batch"), "neg_log_loss", LeaveOneGroupOut()),
         (MDA(kernel="precomputed"), "roc_auc_ovr", StratifiedKFold(2)),
         (MDA(), spread_of_features, PredefinedSplit(np.where(domain == 1, 0, -1))),
@@ -46,7 +46,7 @@ def test_scores_equal_those_of_separate_fits(estimator, scoring, cv):
     rows = kdg.gram(X) if estimator.kernel == "precomputed" else X
     names, estimator = np.array(list("abcd"))[y], clone(estimator).set_params(calibration=None)
     ours = ProjectionCV(estimator, GRID, cv=cv, scoring=scoring).fit(rows, names, domain)
-    peer = GridSearchCV(estimator, GRID, cv=cv, scoring=scoring)
+    peer = GridSearchCV(estimator, GRID, cv=cv, scoring=scoring, refit=False)
     peer.fit(rows, names, groups=domain, sample_domain=domain)
     assert ours.cv_results_["params"] == peer.cv_results_["params"]
     for column in ("split0_test_score", "mean_test_score", "std_test_score"):
@@ -57,7 +57,9 @@ def test_chunks_batches_and_threads_do_not_change_scores(monkeypatch):
     expected = MDACV(**SMALL, n_jobs=1).fit(X, y, domain).cv_results_["mean_test_score"]
     monkeypatch.setattr(sweep, "_CHUNK_ROWS", 7)
     monkeypatch.setattr(sweep, "_BATCH_VALUES", 500)
-    assert_allclose(MDACV(**SMALL, n_jobs=2).fit(X, y, domain).cv_results_["mean_test_score"], expected)
+    assert_allclose(
+        MDACV(**SMALL, n_jobs=2).fit(X, y, domain).cv_results_["mean_test_score"], expected
+    )
 
 
 def test_one_factorisation_for_each_fold_bandwidth_and_alpha(monkeypatch):
@@ -92,7 +94,7 @@ def test_the_refit_is_the_chosen_setting_and_results_load_into_a_frame(capsys):
 
 def test_the_papers_grid_has_500_weights_for_each_width_and_share():
     search = MDACV(grid="paper", bandwidth_scales=[1], n_components=[None], cv=2)
-    results = search.fit(X, y, domain).cv_results_
+    results = search.set_params(n_landmarks=20).fit(X, y, domain).cv_results_
     assert len(results["params"]) == 500
     assert (results["param_alpha"].max(), results["param_gamma"].min()) == (1e9, 1e-3)
     assert np.isfinite(results["mean_test_score"]).all()
@@ -107,7 +109,9 @@ def test_labels_of_the_held_out_domain_cannot_change_the_choice(routing):
         if not routing:
             ids = {"groups": domain, "params": {"sample_domain": domain}}
         clean, dirty = (
-            cross_validate(MDACV(**SMALL), X, labels, cv=LeaveOneGroupOut(), return_estimator=True, **ids)
+            cross_validate(
+                MDACV(**SMALL), X, labels, cv=LeaveOneGroupOut(), return_estimator=True, **ids
+            )
             for labels in (y, corrupted)
         )
     assert clean["test_score"][0] != dirty["test_score"][0]
@@ -120,7 +124,9 @@ def test_labels_of_the_held_out_domain_cannot_change_the_choice(routing):
 def test_labels_of_target_rows_are_never_read():
     ids = np.where(np.arange(len(y)) % 5 == 0, -1, domain)
     source = ids >= 0
-    search = MDACV(**SMALL, cv=LeaveOneGroupOut()).fit(X, np.where(source, y, np.nan), sample_domain=ids)
+    search = MDACV(**SMALL, cv=LeaveOneGroupOut()).fit(
+        X, np.where(source, y, np.nan), sample_domain=ids
+    )
     expected = MDACV(**SMALL).fit(X[source], y[source], ids[source])
     assert_allclose(search.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
 
@@ -141,7 +147,9 @@ def test_a_domain_where_the_score_is_undefined_is_pooled_with_the_others():
     with pytest.warns(kdg.DomainWarning, match="1 of 3 .* pooled"):
         search.fit(X, binary, domain)
     folds = {"groups": domain, "cv": LeaveOneGroupOut(), "params": {"sample_domain": domain}}
-    p = cross_val_predict(MDA(alpha=9, gamma=1, calibration=None), X, binary, method="decision_function", **folds)
+    p = cross_val_predict(
+        MDA(alpha=9, gamma=1, calibration=None), X, binary, method="decision_function", **folds
+    )
     pooled = roc_auc_score(binary, p)
     own = [roc_auc_score(binary[domain == s], p[domain == s]) for s in (0, 1)]
     assert_allclose(search.best_score_, pooled)
@@ -214,8 +222,8 @@ def test_bad_parameters_are_named(search, message):
 )
 def test_every_projection_method_searches_to_the_scores_of_separate_fits(estimator, grid):
     target = np.sin(X[:, 0]) + X[:, 1] if estimator._target == "continuous" else y
-    estimator = clone(estimator).set_params(calibration=None)
-    options = {"cv": LeaveOneGroupOut(), "scoring": None if target is y else "r2"}
+    estimator = clone(estimator).set_params(calibration=None, n_landmarks=40)
+    options = {"cv": LeaveOneGroupOut(), "scoring": None if target is y else "r2", "refit": False}
     ours = ProjectionCV(estimator, grid, **options).fit(X, target, domain)
     peer = GridSearchCV(estimator, grid, **options)
     peer.fit(X, target, groups=domain, sample_domain=domain)
@@ -241,7 +249,9 @@ def test_a_splitter_sees_the_users_own_labels_and_ids():
     labels, ids = np.array(list("wxyz"))[y], np.array(list("cab"))[domain]
     search = ProjectionCV(MDA(), {"beta": [0.5]}, cv=HoldOutB()).fit(X, labels, ids)
     out = ids == "b"
-    assert search.best_score_ == MDA(calibration=None).fit(X[~out], y[~out], ids[~out]).score(X[out], y[out])
+    assert search.best_score_ == MDA(calibration=None).fit(X[~out], y[~out], ids[~out]).score(
+        X[out], y[out]
+    )
 
 
 def test_a_fold_whose_rows_are_all_alike_is_left_out():

@@ -47,11 +47,10 @@ def test_kernels(name, blocks, monkeypatch):
 
 MODELS = {
     **{name: kdg.MDA(kernel=name) for name in native.KERNELS},
-    "iterative": kdg.MDA(solver="iterative", n_landmarks=None),
-    "exact": kdg.MDA(n_landmarks=None),
+    "iterative": kdg.MDA(solver="iterative", n_landmarks=None, calibration=None),
+    "exact": kdg.MDA(n_landmarks=None, calibration=None),
     "landmarks": kdg.MDA(n_landmarks=50, class_weight={0: 2}),
     "given": kdg.KFD(n_landmarks=S[:30], head="1nn"),
-    "calibrated": kdg.MDA(calibration="domains"),
     "search": kdg.ProjectionCV(kdg.MDA(n_landmarks=40), {"gamma": [0, 1]}),
     "auto": kdg.AutoClassifier(),
 }
@@ -68,17 +67,20 @@ def test_fits_match_dense_ones_and_are_saved_small(name, tmp_path):
     )
     size = X.nbytes / 4
     # 384 averages outnumber the rows, and an eighth of their values are not zero, at 16 bytes each.
-    if name in (*native.KERNELS, "calibrated", "auto"):
+    if name in (*native.KERNELS, "auto"):
         kdg.save(expected, tmp_path / "dense.kdg")
         size = (tmp_path / "dense.kdg").stat().st_size / 3
     assert (tmp_path / "m.kdg").stat().st_size < size
     model = kdg.load(tmp_path / "m.kdg")
     for rows in NEW, sparse.csr_matrix(NEW):
         assert_allclose(model.predict_proba(rows), expected.predict_proba(NEW), atol=1e-6)
-    if name in ("calibrated", "auto"):
+    if name in ("rbf", "auto"):
         assert_allclose(model.novelty(sparse.csr_array(NEW)), expected.novelty(NEW), rtol=1e-5)
         for field, values in vars(expected.model_.seen.columns).items():
             own = getattr(model.model_.seen.columns, field)
+            if values is None:  # only an encoder's columns have these
+                assert own is None
+                continue
             assert_allclose(own.toarray() if sparse.issparse(own) else own, values, 1e-7, 1e-7)
     if name == "landmarks":
         assert_array_equal(model.landmarks_, expected.landmarks_, strict=True)

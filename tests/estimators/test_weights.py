@@ -1,5 +1,7 @@
 """A row of weight w counts as w rows, on every path."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import sklearn
@@ -16,7 +18,7 @@ from helpers import assert_same_features, sites
 X, y, site = sites(150, separation=0.7)
 W = np.random.default_rng(1).integers(4, size=len(y))
 W[(y == 0) & (site == 1)] = 0  # a whole cell
-NEW = sites(40, seed=1)[0]
+NEW = X[:40] + np.random.default_rng(2).normal(scale=0.3, size=(40, 4))  # none is far out
 REPEATED = [np.repeat(values, W, axis=0) for values in (X, y, site)]
 
 MODELS = [
@@ -46,6 +48,8 @@ def assert_same_model(actual, expected, rows=NEW):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_whole_weights_equal_repeated_rows(model, landmarks):
     model = clone(model).set_params(bandwidth=2.0, n_landmarks=landmarks)
+    if "calibration" in model.get_params():
+        model.set_params(calibration=None)
     assert_same_model(clone(model).fit(X, y, site, sample_weight=W), model.fit(*REPEATED))
 
 
@@ -53,16 +57,16 @@ def test_the_papers_formulation_and_a_precomputed_kernel():
     model = kdg.MDA(alpha=1, gamma=1, formulation="paper", bandwidth=2.0)
     assert_same_model(clone(model).fit(X, y, site, sample_weight=W), model.fit(*REPEATED))
     K, new = (kdg.gram(rows, X, bandwidth=2.0) for rows in (X, NEW))
-    given = kdg.MDA(kernel="precomputed").fit(K, y, site, sample_weight=W)
-    expected = kdg.MDA(bandwidth=2.0, n_landmarks=None).fit(*REPEATED).predict_proba(NEW)
-    assert_allclose(given.predict_proba(new), expected, atol=1e-6)
+    given = kdg.MDA(kernel="precomputed", calibration=None).fit(K, y, site, sample_weight=W)
+    expected = kdg.MDA(bandwidth=2.0, n_landmarks=None, calibration=None).fit(*REPEATED)
+    assert_allclose(given.predict_proba(new), expected.predict_proba(NEW), atol=1e-6)
 
 
 def test_the_krylov_space_and_the_float32_factor():
     rows, labels, domains = sites(1600, 3)
     weights = 1 + (np.arange(1600) % 10 == 0)
     repeated = [np.repeat(values, weights, axis=0) for values in (rows, labels, domains)]
-    for model in (kdg.UDICA(3), kdg.MDA()):
+    for model in (kdg.UDICA(3), kdg.MDA(calibration=None)):
         model.set_params(bandwidth=2.0, n_landmarks=None)
         weighted = clone(model).fit(rows, labels, domains, sample_weight=weights)
         assert_same_model(weighted, model.fit(*repeated), rows[:50])
@@ -97,7 +101,7 @@ def test_chunks_and_saved_models_keep_their_weights(first, tmp_path):
 
 
 def test_rows_added_to_a_fit_that_had_too_few_for_averages():
-    model = kdg.MDA(bandwidth=2.0, class_weight={1: 2})
+    model = kdg.MDA(bandwidth=2.0, class_weight={1: 2}, calibration=None)
     assert model.fit(X[:9], y[:9], site[:9], sample_weight=W[:9]).landmarks_ is None
     model.partial_fit(X[9:], y[9:], site[9:], sample_weight=W[9:])
     whole = clone(model).set_params(n_landmarks=model.landmarks_).fit(*REPEATED)
@@ -107,7 +111,7 @@ def test_rows_added_to_a_fit_that_had_too_few_for_averages():
 @pytest.mark.parametrize("class_weight", [None, "balanced", {2: 0.5}])
 def test_dask(class_weight):
     da = pytest.importorskip("dask.array")
-    model = kdg.MDA(n_landmarks=X[:20], class_weight=class_weight)
+    model = kdg.MDA(n_landmarks=X[:20], class_weight=class_weight, calibration=None)
     lazy = clone(model).fit(da.from_array(X, chunks=(37, 4)), y, site, sample_weight=W)
     assert_same_model(lazy, model.fit(*REPEATED))
 
@@ -135,12 +139,12 @@ def test_a_search_weighs_its_fits_and_its_scores(landmarks):
     options = {"bandwidth": 2.0, "n_landmarks": landmarks, "class_weight": "balanced"}
     grid = {"alphas": [300], "gammas": [1], "bandwidth_scales": [1], "scoring": "accuracy"}
     search = kdg.MDACV(**grid, **options).fit(X, y, site, sample_weight=W)
-    model, scores = kdg.MDA(alpha=300, gamma=1, **options), []
+    model, scores = kdg.MDA(alpha=300, gamma=1, calibration=None, **options), []
     for out in site == np.arange(3)[:, None]:
         model.fit(X[~out], y[~out], site[~out], sample_weight=W[~out])
         scores.append(accuracy_score(y[out], model.predict(X[out]), sample_weight=W[out]))
     assert_allclose(search.best_score_, np.mean(scores))
-    assert_same_model(search.best_estimator_, model.fit(*REPEATED))
+    assert_same_model(search.best_estimator_, model.set_params(calibration="auto").fit(*REPEATED))
 
 
 def rare_class(seed, n=600):
@@ -149,7 +153,9 @@ def rare_class(seed, n=600):
     return rng.normal(size=(n, 3)) + 0.7 * labels[:, None], labels, np.arange(n) % 4
 
 
-@pytest.mark.parametrize("make", [kdg.MDA, kdg.MDACV, kdg.AutoClassifier])
+@pytest.mark.parametrize(
+    "make", [kdg.MDA, partial(kdg.MDACV, gammas=[1], bandwidth_scales=[1]), kdg.AutoClassifier]
+)
 def test_balancing_finds_a_rare_class(make):
     rows, truth, _ = rare_class(1, 20_000)
     plain, balanced = (

@@ -23,7 +23,9 @@ X, Y, DOMAIN = (part[SOURCE] for part in ALL)
 NEW, Y_NEW = (part[~SOURCE] for part in ALL[:2])
 
 
-@pytest.fixture(scope="module", params=[kdg.MDA(), kdg.MDA(n_landmarks=40), kdg.AutoClassifier()], ids=repr)
+@pytest.fixture(
+    scope="module", params=[kdg.MDA(), kdg.MDA(n_landmarks=40), kdg.AutoClassifier()], ids=repr
+)
 def model(request):
     return request.param.fit(X, Y, DOMAIN)
 

@@ -29,7 +29,7 @@ def test_a_summarys_cutoff_covers_what_the_rows_own_does_and_little_more(n, kind
     for coverage in 0.5, 0.8, 0.9, 0.95, 0.99, 1:
         found, exact = (np.mean(values >= own.cutoff(coverage)) for own in (summary, rows))
         # The cutoff is interpolated within a step, where a tie may end.
-        assert found >= (coverage - max(0.01, 10 / n) if kind == "tied" else exact - 0.005)
+        assert found >= (coverage - summary.weights.max() / n if kind == "tied" else exact - 0.005)
         if kind == "plain":
             assert np.isinf(summary.cutoff(coverage)) == np.isinf(rows.cutoff(coverage))
             assert np.mean(values >= summary.cutoff(coverage)) <= coverage + 0.015 + 15 / n
@@ -42,7 +42,7 @@ def test_under_ten_rows_leave_no_score_and_small_domains_no_coverage():
     values, domains = np.arange(200.0), np.repeat([5, 3, 8], [9, 41, 150])
     summary = HeldOut.of(values, np.ones(200), domains, True)
     assert summary.cutoff(0.9) == 18.5  # the rows' own is 19
-    assert_allclose(summary.coverage_by_domain(0.9), [35 / 41, 1])
+    assert_allclose(summary.coverage_by_domain(0.9), [31 / 41, 1])
     assert_array_equal(summary.values[1:], np.arange(4.5, 200, 10))
 
 
