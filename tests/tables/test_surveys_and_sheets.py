@@ -28,16 +28,29 @@ def read(path, **options):
     return {n: texts(c).tolist() for n, c in zip(cells.names, cells.columns, strict=True)}
 
 
-@pytest.mark.parametrize("kind", ["dta", "sav"])
+@pytest.mark.parametrize("kind", ["dta", "sav", "zsav"])
 def test_labels_name_categories_but_leave_measurements_as_numbers(path, kind):
     if kind == "dta":
         TABLE.astype(int).to_stata(path, write_index=False, value_labels=LABELS)
     else:
-        pytest.importorskip("pyreadstat").write_sav(TABLE, str(path), variable_value_labels=LABELS)
+        write = pytest.importorskip("pyreadstat").write_sav
+        write(TABLE, str(path), variable_value_labels=LABELS, compress=kind == "zsav")
     with pytest.warns(TableNote, match="'Refused' is missing"):
         found = read(path)
     assert found["age"] == ["41", "90", "55", "", "62", "70"]
     assert found["ill"] == ["no", "yes", "no", "yes", "yes", "no"]
+
+
+@pytest.mark.parametrize("version", [114, 117, 118, 119])
+def test_stata_variables_may_share_a_set_of_labels_with_another_name(path, version):
+    table = pd.DataFrame({"plain": [1, 2], "first": [1, 2], "other": [2, 1]})
+    labels = {"first": {1: "no", 2: "yes"}, "other": {1: "x", 2: "y"}}
+    table.to_stata(path, write_index=False, value_labels=labels, version=version)
+    # A name comes three times: as a variable, as the set that it uses, and as that set's own.
+    before, between, after = path.read_bytes().rsplit(b"other", 2)
+    data = before + b"first" + between + b"plain" + after
+    path.write_bytes(b"yesno".join(data.rsplit(b"first", 3)))
+    assert read(path) == {"plain": ["1", "2"], "first": ["no", "yes"], "other": ["yes", "no"]}
 
 
 def test_a_file_of_only_labelled_measurements_still_gives_numbers(path):

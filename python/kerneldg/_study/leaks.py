@@ -18,7 +18,12 @@ _COLUMNS, _CANDIDATES, _SAMPLE = 32, 256, 500
 
 
 def _codes(values: Array) -> Array:
-    return np.unique(values, return_inverse=True)[1]
+    """Each value's place among the distinct ones, in sorted order."""
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    items = values.tolist()  # sorting them all would take ten times as long
+    places = {value: place for place, value in enumerate(sorted(set(items)))}
+    return np.fromiter(map(places.__getitem__, items), np.intp, len(items))
 
 
 def _numbers(column: Any) -> Array:
@@ -84,8 +89,30 @@ def _precisions(columns: list[Array], domains: Array) -> Iterator[list[Array]]:
             yield rounded
 
 
+def _hashed(columns: list[Array], keys: Array) -> Array:
+    """The rows' keys, with their values in these single-precision columns mixed in."""
+    keys = keys.copy()
+    for column in columns:
+        keys ^= keys >> np.uint64(29)
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        # NaN has many patterns of bits, and zero has two.
+        keys += np.where(np.isnan(column), np.float32("nan"), column + 0).view(np.uint32)
+    return keys
+
+
+def _versions(
+    columns: list[Array], y: Array, domains: Array
+) -> Iterator[tuple[Array, list[Array]]]:
+    """Each way to compare rows: their keys, and the columns that those stand for."""
+    label = _codes(y).astype(np.float32)
+    for some in _precisions(columns, domains):
+        # The label tells discrete rows apart, but a copy may have other labels.
+        yield (keys := _hashed(some, np.zeros(len(y), np.uint64))), some
+        yield _hashed([label], keys), [*some, label]
+
+
 def _copies(
-    columns: list[Array], domains: Array, subjects: Array | None
+    keys: Array, columns: list[Array], domains: Array, subjects: Array | None
 ) -> list[tuple[int, int, int]]:
     """Each pair of domains that shares too many rows, after the number that it shares.
 
@@ -93,12 +120,8 @@ def _copies(
     a pair lies within one domain about as often as across the two, and in a copy it never does. Nor
     does it in a factorial design, but there the columns' own frequencies explain the matches.
     """
-    keys, chance = np.zeros(len(domains), np.uint64), 1.0
-    for column in columns:
-        _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-        keys = (keys ^ (keys >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        keys += codes.astype(np.uint64)
-        chance *= float(np.square(counts / len(codes)).sum())
+    if np.count_nonzero(np.diff(np.sort(keys)) == 0) < _FEWEST_COPIES:
+        return []
     rows, sizes = _codes(keys), np.bincount(domains).astype(float)
     if subjects is not None:  # the folds keep one subject's copies together
         first = np.unique(rows * len(rows) + subjects, return_index=True)[1]
@@ -114,6 +137,8 @@ def _copies(
     doubles, also = twice.sum(axis=0), (twice.T @ held).tocsr()
     within = doubles[a] - also[a, b] + doubles[b] - also[b, a]
     n, m = sizes[a], sizes[b]
+    shares = (np.unique(column, return_counts=True)[1] / len(column) for column in columns)
+    chance = np.prod([np.square(own).sum() for own in shares])
     ties = np.maximum(within * 2 * n * m / (n**2 + m**2), n * m * chance)
     # Where some rows tie, a count of ties may be low by chance.
     ties += 2 * np.sqrt(np.minimum(ties, across))
@@ -125,18 +150,15 @@ def _copies(
 
 def refuse_shared_rows(X: Any, y: Array, groups: Array, subjects: Array | None = None) -> None:
     """Refuse domains with far more rows in common than ties explain, whatever their labels."""
-    names, domains = np.unique(groups, return_inverse=True)
-    if len(names) < 2 or not (columns := _telling_columns(X, domains)):
+    domains = _codes(groups)
+    if not domains.any() or not (columns := _telling_columns(X, domains)):
         return
     with np.errstate(over="ignore", invalid="ignore"):
-        # The label tells discrete rows apart, but a copy may have other labels.
-        versions = (
-            [*some, *label] for some in _precisions(columns, domains) for label in ([], [_codes(y)])
-        )
-        found = (_copies(version, domains, subjects) for version in versions)
+        found = (_copies(*version, domains, subjects) for version in _versions(columns, y, domains))
         pairs = next(filter(None, found), None)
     if pairs is None:
         return
+    names = np.unique(groups)
     told = [f"{listed([names[a]])} and {listed([names[b]])} share {n:,}" for n, a, b in pairs[:4]]
     more = f"; and {counted(len(pairs) - 4, 'more pair')}" if len(pairs) > 4 else ""
     raise ValueError(

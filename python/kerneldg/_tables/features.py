@@ -75,6 +75,8 @@ def _feature_columns(
 def joined(parts: Sequence[Array]) -> Array:
     """The files' texts as one column, with each value spelled as where it first occurs."""
     spelling = first_spellings(parts)
+    if all(text == first for text, first in spelling.items()):
+        return np.concatenate(parts, dtype=object)
     return np.array([spelling[text] for part in parts for text in part], object)
 
 

@@ -112,17 +112,24 @@ class Merged(str):
     """Text that a cell shows only because it is merged with the one above."""
 
 
+def _as_texts(cells: list[Any]) -> list[str]:
+    """`as_text` of each cell. Plain ASCII has only spaces to lose, which is far quicker."""
+    plain = set(map(type, cells)) == {str} and (row := "".join(cells)).isascii()
+    return list(map(str.strip if plain and row.isprintable() else as_text, cells))
+
+
 class _Sample:
     """The first rows as text, and what their later half says about each column."""
 
     def __init__(self, rows: list[Row]) -> None:
         lengths = Counter(len(row.cells) for row in rows[len(rows) // 2 :])
         self.width = max(lengths, key=lambda length: (lengths[length], length))
-        self.rows = [[as_text(cell) for cell in row.cells] for row in rows]
+        self.rows = [_as_texts(row.cells) for row in rows]
         self.rows = [row + [""] * (self.width - len(row)) for row in self.rows]
         self.merged = {
             (i, j)
             for i, row in enumerate(rows)
+            if Merged in map(type, row.cells)
             for j, cell in enumerate(row.cells)
             if isinstance(cell, Merged)
         }

@@ -117,8 +117,9 @@ class _Floats(_Cells):
 
     def __init__(self, floats: Any, texts: Callable[[], Any]) -> None:
         self._texts = texts
-        self._numbers = {".": floats.to_numpy()}
-        self.filled = np.asarray(floats.is_valid())
+        floats = floats.combine_chunks()
+        self._numbers = {".": floats.to_numpy(zero_copy_only=False)}
+        self.filled = floats.is_valid().to_numpy(zero_copy_only=False)
 
     @cached_property
     def texts(self) -> Any:
@@ -161,12 +162,12 @@ class Spelled:
         return self._cells.may_have_marks
 
     def numbers(self, mark: str) -> Array:
-        """What `read_numbers` gives, in a new array."""
+        """What `read_numbers` gives. Copy it in order to change it."""
         return self._own(self._cells.numbers(mark))
 
     def _own(self, of_cells: Array) -> Array:
         if self._whole:  # a slice is several times as fast
-            return of_cells[self._first : self._first + len(self)].copy()
+            return of_cells[self._first : self._first + len(self)]
         return np.asarray(of_cells[self._first :][self._offsets])
 
 

@@ -111,6 +111,27 @@ def _chunks(
         raise TableError(f"{path} is empty.")
 
 
+def _label_set_names(path: Path, n: int) -> list[str]:
+    """Which set of value labels each of `n` variables uses, which pandas does not tell.
+
+    Variables may share a set. The layout of the header is that of Stata's `help dta`.
+    """
+    with path.open("rb") as file:
+        header = file.read(1000 + 321 * n)  # the most that the list and all before it take
+    if header.startswith(b"<stata_dta><header><release>"):
+        version, tag = int(header[28:31]), b"</formats><value_label_names>"
+        start, width = header.index(tag) + len(tag), 129 if version > 117 else 33
+    else:
+        version = header[0]
+        width = 33 if version > 108 else 9
+        fixed = 111 if version > 105 else {102: 42, 105: 62}.get(version, 44)
+        display_format = 49 if version > 113 else 12 if version > 104 else 7
+        start = fixed + n * (1 + width + 2 + display_format)  # type, name, sort order and format
+    names = (header[start + j * width : start + (j + 1) * width] for j in range(n))
+    codec = "utf-8" if version > 117 else "latin-1"
+    return [name.partition(b"\0")[0].decode(codec, "replace") for name in names]
+
+
 def read_stata(path: Path, options: ReadOptions) -> Iterator[Chunk]:
     """Read values as Stata shows them: a code as its label, a date as a date, .a to .z as gaps."""
 
@@ -124,8 +145,8 @@ def read_stata(path: Path, options: ReadOptions) -> Iterator[Chunk]:
         with pd.read_stata(path, iterator=True) as about:
             names = list(about.variable_labels())
             check_limit(len(names), MOST_COLUMNS, "columns", path)
-            # Variables may share a set of labels, and pandas has no public list of which has which.
-            sets, used = about.value_labels(), zip(names, about._lbllist, strict=True)
+            sets = about.value_labels()
+            used = zip(names, _label_set_names(path, len(names)), strict=True)
             labels = {name: sets[own] for name, own in used if own in sets}
         yield from _chunks(frames, labels, path, options)
 

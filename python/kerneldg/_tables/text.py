@@ -31,6 +31,7 @@ from .limits import LONGEST_ROW, MOST_COLUMNS, TableError, check_limit
 from .spelling import USUAL_GAPS, holds_fractions, parsed_columns, rows_as_columns, text_columns
 
 _LARGEST_BLOCK = 2**30  # bytes; Arrow counts them in 32 bits
+_CACHED_BLOCK = 2**18  # bytes; Arrow goes through a block once for each column
 # Arrow's parser takes as long to set up a column as the csv module takes over 150 cells, and a
 # chunk of more columns than this has about that many rows or fewer.
 _WIDE = 3_000
@@ -148,7 +149,7 @@ class Records:
         sep, line = self._sep, self._before + 1
         field = rf' *(?:"(?:[^"]|"")*"(?:[^"{sep}][^{sep}]*)?|[^" {sep}][^{sep}]*)?'
         for block in self._blocks:
-            marked = self._dialect.quotes is not False and '"' in "".join(block)
+            marked = self._dialect.quotes is not False and any('"' in text for text in block)
             if self._dialect.sep == " ":
                 block = [text.strip() for text in block]
                 block = [text if '"' in text else re.sub("  +", " ", text) for text in block]
@@ -206,7 +207,7 @@ class Records:
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
                 use_threads=False,  # with threads, it does not number the rows
-                block_size=_BLOCK if floats else min(len(data) + 1, _LARGEST_BLOCK),
+                block_size=_CACHED_BLOCK if floats else min(len(data) + 1, _LARGEST_BLOCK),
                 skip_rows=1,
                 column_names=names,
             ),
@@ -236,18 +237,26 @@ class Records:
             return None
         return None if others else parsed_columns(columns, lambda: self._parse(text, width)[0])
 
-    def _singly(self, rows: list[Row | Run]) -> Iterator[Row]:
+    def _by_row(
+        self, rows: list[Row | Run], width: int, regular: Callable[[Row], list[Any]]
+    ) -> Iterator[Any]:
+        """Each row's cells as an Arrow array."""
+        sep, kind = self._dialect.sep, pa.large_string()
         for row in rows:
-            yield from (
-                map(self._row, row.lines.tolist(), row.records) if isinstance(row, Run) else [row]
-            )
+            if isinstance(row, Row):
+                yield pa.array(regular(row), kind)
+                continue
+            for line, record in zip(row.lines.tolist(), row.records, strict=True):
+                cells = pc.split_pattern(pa.array([record], kind), sep).flatten()
+                plain = len(cells) == width and '"' not in record
+                yield cells if plain else pa.array(regular(self._row(line, record)), kind)
 
     def columns(
         self, rows: list[Row | Run], lines: Array, width: int, regular: Callable[[Row], list[Any]]
     ) -> list[Array]:
         """The rows' cells by column. `regular` gives a row `width` cells, or refuses it."""
         if width > _WIDE:
-            parts = [pa.array(regular(row), pa.large_string()) for row in self._singly(rows)]
+            parts = list(self._by_row(rows, width, regular))
             return rows_as_columns(pa.concat_arrays(parts).fill_null(""), len(lines))
         records: list[str] = []
         for row in rows:
@@ -330,9 +339,12 @@ def _separator(lines: list[str], quotes: bool | None) -> str:
     def agreement(sep: str) -> float:
         """The share of the rows that have the most usual number of fields, if that is several."""
         widths: Counter[int] = Counter()
-        with suppress(csv.Error):
-            for row in Dialect(sep, quotes).split(line + "\n" for line in lines):
-                widths[len(row)] += 1
+        if sep != " " and not any('"' in line for line in lines):
+            widths.update(line.count(sep) + 1 for line in lines)
+        elif any(sep in line for line in lines):
+            with suppress(csv.Error):
+                for row in Dialect(sep, quotes).split(line + "\n" for line in lines):
+                    widths[len(row)] += 1
         several = [count for width, count in widths.items() if width > 1]
         return max(several) / widths.total() if several else 0
 

@@ -93,8 +93,8 @@ class Values:
             point, comma = np.full((2, len(column)), np.nan)
             return point, comma, np.arange(len(column))
         mark, other = ",." if self.mark == "," else ".,"
-        first = column.numbers(mark)
-        second = column.numbers(other) if both else np.full(len(column), np.nan)
+        first = column.numbers(mark).copy()
+        second = column.numbers(other).copy() if both else np.full(len(column), np.nan)
         left = np.isnan(first) & np.isnan(second) & column.filled()
         if not both and np.count_nonzero(left) > _FEW_CELLS:
             second[left] = read_numbers(column[left].texts(), other)
@@ -146,7 +146,7 @@ class Values:
 
     def _at_once(self, cells: Chunk, columns: Sequence[int], mark: str) -> tuple[Array, Array]:
         """A row of floats for each column, and a mask of those that need no closer look."""
-        values = np.full((len(columns), len(cells.lines)), np.nan)
+        values = np.empty((len(columns), len(cells.lines)))
         filled = np.ones(values.shape, bool)
         with np.errstate(invalid="ignore", over="ignore"):  # signalling NaNs; codes beyond float32
             for i, j in enumerate(columns):
@@ -154,7 +154,10 @@ class Values:
                     values[i], filled[i] = column.numbers(mark), column.filled()
                 elif column.dtype.kind in "fiu":
                     values[i], filled[i] = column, False
-            odd = (np.isnan(values) & filled) | (np.abs(values) > LARGEST_NUMBER)
+                else:
+                    values[i] = np.nan
+            odd = (np.isnan(values) & filled) | (values > LARGEST_NUMBER)
+            odd |= values < -LARGEST_NUMBER
             read = (read_number(word, mark) for word in set().union(*self.missing))
             for code in {code for code in read if code is not None}:
                 odd |= np.isin(values, [float(kind(code)) for kind in _FLOATS])
