@@ -205,7 +205,7 @@ def test_a_barely_varying_column_does_not_swamp_a_new_site(tmp_path, monkeypatch
 def test_scores_that_single_out_a_class(table, run):
     table["kind"] = np.where(table.kind == "00", "ill", "well")
     table.to_csv("data.csv", index=False)
-    command = "compare", "data.csv", *ROLES, "--json", "--scoring"
+    command = "compare", "data.csv", *ROLES, "--methods=mda", "--json", "--scoring"
     assert "--positive, with one of 'ill', 'well'" in run(*command, "recall", status=1)[1]
     result = json.loads(run(*command, "recall", "--positive", "ill")[0])
     expected = kdg.compare(

@@ -129,7 +129,10 @@ def test_a_file_for_each_donor_with_gaps_in_obs(run):
 
 
 def test_the_other_commands_agree_with_the_table(run):
-    for command in "compare t.{} --label kind --domain donor --drop w", "check m.kdg t.{} --json":
+    for command in (
+        "compare t.{} --label kind --domain donor --drop w --methods kfd",
+        "check m.kdg t.{} --json",
+    ):
         outputs = []
         for suffix in "csv", "h5ad":
             run(f"fit t.{suffix} {FIT} --drop w,G11")

@@ -57,7 +57,21 @@ def test_the_weights_are_named_and_may_have_a_decimal_comma(capsys):
 
 
 def test_compare_weighs_its_fits_and_its_scores(capsys):
-    assert main(["compare", *DATA, "--weight", "mass", "--class-weight", "balanced", "--json"]) == 0
+    assert (
+        main(
+            [
+                "compare",
+                *DATA,
+                "--weight",
+                "mass",
+                "--class-weight",
+                "balanced",
+                "--json",
+                "--methods=mda",
+            ]
+        )
+        == 0
+    )
     found = json.loads(capsys.readouterr().out)
     expected = []
     for out in site == np.arange(3)[:, None]:

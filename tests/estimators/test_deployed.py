@@ -51,7 +51,10 @@ def test_the_classifiers_answer_as_the_baselines_did(plain):
         own = {"scoring": "f1", "pos_label": "b", "class_weight": "balanced"}
         study = {"scoring": make_scorer(f1_score, pos_label="b"), "class_weight": "balanced"}
         study["sample_weight"] = np.random.default_rng(1).uniform(0.2, 3, len(y))
-    methods = {"SVM": PooledSVMClassifier(**own), "logistic": PooledLogisticClassifier(**own)}
+    methods = {
+        "SVM": PooledSVMClassifier(**own),
+        "logistic": PooledLogisticClassifier(class_weight=own.get("class_weight")),
+    }
     result = kdg.compare(methods, X, y, site, baselines="all", **study)
     for name in methods:
         ours, theirs = result.predictions(name), result.predictions(f"pooled {name}")
@@ -59,10 +62,10 @@ def test_the_classifiers_answer_as_the_baselines_did(plain):
         assert_allclose(ours.probability_b, theirs.probability_b, atol=1e-12)
 
 
-def test_the_svm_has_the_same_labels_where_compare_skips_its_calibration():
+def test_the_svm_predicts_its_most_probable_class():
     result = kdg.compare({"SVM": PooledSVMClassifier()}, *rows(5))
     ours, theirs = result.predictions("SVM"), result.predictions("pooled SVM")
-    assert list(theirs) == ["domain", "label", "prediction"]
+    assert_array_equal(theirs.iloc[:, 3:].idxmax(axis=1), "probability_" + theirs.prediction)
     assert_array_equal(ours.prediction, theirs.prediction)
 
 

@@ -56,13 +56,13 @@ def test_boosting_equals_a_grid_search(monkeypatch):
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
 
 
-def test_all_adds_two_baselines_that_held_out_labels_do_not_reach(monkeypatch):
+def test_held_out_labels_reach_no_baseline(monkeypatch):
     monkeypatch.setattr(tuned, "BOOSTED_COLUMNS", 2)
     short_grids(monkeypatch)
     rows, changed = sparse.csr_array(X), np.where(domain == 0, (y + 1) % 3, y)
     first, second = (kdg.compare({}, rows, own, domain, baselines="all") for own in (y, changed))
     assert first.baselines == ("pooled 1-NN", "pooled SVM", "pooled logistic", "pooled boosting")
-    assert_array_equal(first.scores[:2], kdg.compare({}, rows, y, domain).scores)
+    assert_array_equal(first.scores[:3], kdg.compare({}, rows, y, domain).scores)
     for method in first.methods:
         a, b = (result.predictions(method)[domain == 0].iloc[:, 2:] for result in (first, second))
         assert a.shape[1] == 4

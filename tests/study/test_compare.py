@@ -59,7 +59,7 @@ def held_out(estimator, X=X, y=y, **options):
 @pytest.mark.parametrize("scoring", [None, "f1_macro", "neg_log_loss"])
 def test_scores_equal_cross_val_score(scoring):
     result = kdg.compare({"MDA": kdg.MDA()}, X, y, domain, scoring=scoring)
-    assert result.methods == ("MDA", "pooled 1-NN", "pooled SVM")
+    assert result.methods == ("MDA", "pooled 1-NN", "pooled SVM", "pooled logistic")
     expected = held_out(kdg.MDA(), scoring=scoring, params={"sample_domain": domain})
     assert_allclose(result.scores[0], expected)
     assert_allclose(result.scores[1], held_out(KNeighborsClassifier(1), scoring=scoring))
@@ -70,8 +70,10 @@ def test_the_svm_equals_a_grid_search_and_survives_a_column_in_large_units(monke
     seen = domain != 0
     svm = SVC(gamma=1 / np.median(pdist(X[seen], "sqeuclidean")))
     search = GridSearchCV(svm, {"C": [0.1, 10]}, cv=GroupKFold(2))
-    expected = search.fit(X[seen], y[seen], groups=domain[seen]).score(X[~seen], y[~seen])
-    assert kdg.compare({}, X, y, domain).scores[1, 0] == expected
+    best = search.fit(X[seen], y[seen], groups=domain[seen]).best_params_
+    ours = kdg.PooledSVMClassifier().fit(X[seen], y[seen], groups=domain[seen])
+    assert_allclose([ours.C_, 0.5 / ours.bandwidth_**2], [best["C"], svm.gamma], rtol=0.02)
+    assert kdg.compare({}, X, y, domain).scores[1, 0] == ours.score(X[~seen], y[~seen])
     monkeypatch.setattr(baselines, "STANDARDIZE", (False, True))
     noise = np.random.default_rng(1).normal(size=len(y))
     assert_array_equal(kdg.compare({}, np.c_[y, 1e4 * noise], y, domain).scores[1], 1)
@@ -117,7 +119,7 @@ def test_sparse_rows_offsets_workers_and_in_place_steps_change_nothing(capsys):
     with parallel_config("threading"):
         result = kdg.compare({}, X, y, domain, n_jobs=2, progress=True)
     assert_allclose(result.scores, expected)
-    assert "6/6" in capsys.readouterr().err
+    assert "9/9" in capsys.readouterr().err
 
 
 def test_large_input_subsamples_only_the_baselines_and_says_so(monkeypatch):
@@ -134,7 +136,7 @@ def test_awkward_domains_are_noted_and_summaries_stay_paired():
     result = kdg.compare(
         {"scaled": make_pipeline(kdg.DomainScaler(), GaussianNB())}, X, labels, ids
     )
-    assert_array_equal(result.scores[:, 3], [np.nan, 0, 0])
+    assert_array_equal(result.scores[:, 3], [np.nan, 0, 0, 0])
     assert_allclose(result.mean, result.scores[:, :3].mean(axis=1))
     assert "[3] hold a class" in result.notes[0]
     assert "min_rows=10" in result.notes[1]

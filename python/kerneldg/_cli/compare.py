@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from .._base.text import as_text, listed
 from .console import show, show_json, tell
 from .methods import (
-    DEFAULT_COMPARED,
     DEFAULT_METHOD,
     NAMES,
     how_to_deploy,
@@ -52,22 +51,22 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--methods",
         type=lambda text: [method_name(name) for name in text.split(",")],
-        default=DEFAULT_COMPARED,
+        default=[DEFAULT_METHOD],
         metavar="A,B",
-        help=f"from {', '.join(NAMES)} (default: {','.join(DEFAULT_COMPARED)}; "
-        f"for regression, {DEFAULT_METHOD})",
+        help=f"from {', '.join(NAMES)} (default: {DEFAULT_METHOD}, which fit saves)",
     )
     parser.add_argument(
         "--scoring",
         metavar="A,B",
-        help="scikit-learn scorers, such as f1,roc_auc; the first leads (default: accuracy; "
-        "for regression, neg_root_mean_squared_error)",
+        help="scikit-learn scorers, such as f1,roc_auc; the first leads (default: accuracy, "
+        "or roc_auc if one class has over 80%% of the rows; for regression, "
+        "neg_root_mean_squared_error)",
     )
     parser.add_argument(
         "--baselines",
         choices=["default", "all"],
         default="default",
-        help="all adds logistic regression and gradient boosting to the 1-NN and the SVM",
+        help="all adds gradient boosting to the 1-NN, the SVM and logistic regression",
     )
     parser.add_argument(
         "--positive", metavar="CLASS", help="the class that f1, recall and the like are about"
@@ -89,14 +88,16 @@ def add_parser(commands: Any) -> None:
 
 
 def _make_scoring(
-    text: str, positive: str | None, classes: list[str]
-) -> tuple[dict[str, Any], list[str]]:
+    text: str | None, positive: str | None, classes: list[str]
+) -> tuple[dict[str, Any] | None, list[str]]:
     """What to give `compare` as scoring, and notes for the reader of its scores."""
     from sklearn import metrics
 
     from .._holdout.scoring import ONE_SIDED
 
-    names = list(dict.fromkeys(filter(None, map(str.strip, text.split(","))))) or [text]
+    names = []
+    if text is not None:
+        names = list(dict.fromkeys(filter(None, map(str.strip, text.split(","))))) or [text]
     for name in names:
         if name not in (known := metrics.get_scorer_names()):
             near = did_you_mean(name, known)
@@ -104,7 +105,7 @@ def _make_scoring(
     if not ONE_SIDED.keys() & names:
         if positive is not None:
             raise ValueError(f"--positive applies only to --scoring {', '.join(ONE_SIDED)}.")
-        return {name: name for name in names}, []
+        return {name: name for name in names} or None, []
     if positive is None and classes in (["0", "1"], ["-1", "1"]):
         positive = "1"
     scorers = {n: _one_sided(n, positive, classes) if n in ONE_SIDED else n for n in names}
@@ -158,8 +159,10 @@ def run(args: argparse.Namespace) -> None:
     if args.report and args.predictions and args.report.resolve() == args.predictions.resolve():
         raise ValueError("--report and --predictions name the same file.")
     regression = args.task == "regression"
-    names = [DEFAULT_METHOD] if regression and args.methods is DEFAULT_COMPARED else args.methods
-    methods = make_methods(names, args)
+    methods = make_methods(args.methods, args)
+    for method in () if regression else methods.values():
+        if "calibration" in method.get_params():  # as `fit` does
+            method.set_params(calibration="domains")
     data = read_dataset(args)
     digests = _checksums([*data.files, *args.labels]) if args.report else []
     subjects, one_site = checked_subjects(args, data), len(set(data.groups)) < 2
@@ -172,14 +175,8 @@ def run(args: argparse.Namespace) -> None:
     tell(f"Read {data.describe()}.")
     # Numbered before the fits, so that no note of theirs can bring a name into the report.
     data, real_names = _numbered(data) if args.report and not one_site else (data, {})
-    classes, usual = ([], RMSE) if regression else (sorted(set(data.y)), "accuracy")
-    asked = usual if args.scoring is None else args.scoring
-    scoring, scoring_notes = _make_scoring(asked, args.positive, classes)
-    if args.class_weight and next(iter(scoring)) == "accuracy":
-        scoring_notes.append(
-            "Accuracy favours the common classes, which --class-weight does not. Try --scoring "
-            "balanced_accuracy."
-        )
+    classes = [] if regression else sorted(set(data.y))
+    scoring, scoring_notes = _make_scoring(args.scoring, args.positive, classes)
     # Fitted here only to describe and draw; each fold fits a clone.
     encoder = make_encoder(args, data).fit(data.X)
     notes = [*encoder.describe(), "Each fold learned these steps from its own training rows."]
@@ -199,6 +196,11 @@ def run(args: argparse.Namespace) -> None:
         task=args.task,
         importances=args.report is not None,
     )
+    if args.class_weight and result.scoring == "accuracy":
+        scoring_notes.append(
+            "Accuracy favours the common classes, which --class-weight does not. Try --scoring "
+            "balanced_accuracy."
+        )
     if one_site:
         data = replace(data, groups=result.held_out.ids, domain="fold of subjects")
     reported = replace(result, notes=(*scoring_notes, *result.notes))
@@ -207,9 +209,10 @@ def run(args: argparse.Namespace) -> None:
         show_json(result.to_dict() | {"preprocessing": notes})
     else:
         table = repr(result).replace("to_frame() and scores", "--json and --report")
-        leading = None if args.scoring is None else next(iter(scoring))
+        leading = None if result.scoring in ("accuracy", RMSE) else result.scoring
         findings, note, remarks = table.partition("\nNote: ")
-        findings = "\n".join([findings, *how_to_deploy(result, leading, args.positive)])
+        if methods.keys().isdisjoint(result.contenders):
+            findings = "\n".join([findings, *how_to_deploy(result, leading, args.positive)])
         show("\n".join([findings + note + remarks, "", *notes]))
     if args.predictions:
         write_table(_predictions(result, data.cells), args.predictions, inputs)

@@ -26,7 +26,6 @@ METHODS = {
     "logistic": "PooledLogisticClassifier",
 }
 DEFAULT_METHOD = "auto"
-DEFAULT_COMPARED = ("mda",)
 # For --task regression: the class, and the parameters that make it a regressor.
 REGRESSORS: dict[str, tuple[str, dict[str, str]]] = {
     "auto": ("AutoRegressor", {}),
@@ -99,7 +98,7 @@ def how_to_deploy(result: Any, scoring: str | None, positive: str | None) -> lis
     options = ["--method", _DEPLOYED.get(best, best)]
     if (classifier := class_of(options[1])) and rows_foreseen(classifier()):
         options.append("--keep-training-data")
-    if best in _DEPLOYED and scoring is not None:
+    if best in _DEPLOYED and options[1] != "logistic" and scoring is not None:
         options += ["--param", f"scoring={scoring}"]
         if scoring in ONE_SIDED and positive is not None:
             options += ["--param", f"pos_label={positive}"]

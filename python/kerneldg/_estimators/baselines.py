@@ -134,7 +134,11 @@ class _Tuning:
     def score(self, setting: Parameters, models: Iterable[Any], inputs: Sequence[Any]) -> float:
         """Fit a model on each fold, whose `inputs` are its training and held-out rows, prepared."""
         asked = [
-            (model.fit(seen, self.y[train], weights_of(self.weights, train)), unseen, test)
+            (
+                model.fit(seen, self.y[train], sample_weight=weights_of(self.weights, train)),
+                unseen,
+                test,
+            )
             for model, (seen, unseen), train, test in zip(
                 models, inputs, self.trains, self.tests, strict=True
             )
@@ -325,7 +329,7 @@ class PooledSVMClassifier(PooledClassifier):
     """The "pooled SVM" of `compare`: an RBF SVM, tuned on held-out source domains.
 
     It trains on at most 10,000 rows, and its probabilities are calibrated on held-out domains.
-    Where no class beats all the others, it predicts the one whose worst defeat is the narrowest.
+    It predicts the most probable class.
 
     Parameters
     ----------
@@ -405,7 +409,7 @@ class PooledSVMClassifier(PooledClassifier):
         scaler = _scaler(X, choice["standardize"]).fit(X, sample_weight=weights)
         kernel = Kernel("rbf", float(choice["bandwidth"]))
         svm = SVC(C=choice["C"], gamma=0.5 / kernel.bandwidth**2)
-        labels, duals = support_duals(svm.fit(scaler.transform(X), y, weights))
+        labels, duals = support_duals(svm.fit(scaler.transform(X), y, sample_weight=weights))
         vectors = svm.support_vectors_ if self._only_scored else dense(svm.support_vectors_)
         head = OddsHead(Machines((Summand(kernel),), vectors, labels, *duals), _STEEP)
         return self._behind(scaler, Temperature(head, 1 / _STEEP), rows)
@@ -425,10 +429,13 @@ class PooledLinear(PooledModel):
         return LogisticRegression(C=value, max_iter=300) if is_classifier(self) else Ridge(value)
 
     def _search(self, rows: Training, scorer: Any, seed: int) -> Parameters:
-        # A score of ranks cannot see that a heavy penalty has put every row in one class.
-        if metric_of(scorer) in (roc_auc_score, average_precision_score):
+        sample, class_weight = _sample(rows, BASELINE_ROWS, seed), self._class_weight
+        # Neither accuracy nor a score of ranks sees that a heavy penalty has flattened the risks.
+        ranks = metric_of(scorer) in (roc_auc_score, average_precision_score)
+        if is_classifier(self) and (self.scoring is None or ranks):
             scorer = class_scorer("neg_log_loss", rows.names.classes)
-        tuning = _Tuning(_sample(rows, BASELINE_ROWS, seed), scorer, self._class_weight)
+            sample, class_weight = weigh_classes(sample, class_weight), None  # in the loss too
+        tuning = _Tuning(sample, scorer, class_weight)
         X, (name,) = tuning.X, self._numbers
         for standardize in self._tried("standardize", (True, False)):
             scaled = []
@@ -444,7 +451,9 @@ class PooledLinear(PooledModel):
         X, y, weights = _arrays(rows, self._class_weight)
         scaler = _unit_scaler(X, weights, choice["standardize"])
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            linear = self._regression(choice[self._numbers[0]]).fit(scaler.transform(X), y, weights)
+            linear = self._regression(choice[self._numbers[0]]).fit(
+                scaler.transform(X), y, sample_weight=weights
+            )
         coef, bias = linear.coef_.T, linear.intercept_
         if not is_classifier(self):
             return self._behind(scaler, LeastSquaresHead(coef, float(bias)), rows)
@@ -478,7 +487,7 @@ class PooledLogisticClassifier(PooledClassifier, PooledLinear):
     standardize : bool or "auto"
         Whether every column gets a variance of 1, or all share one scale. "auto" tries both.
     scoring : str, scorer or None
-        What the search goes by: the first score given to `compare`. None is accuracy. The log loss
+        What the search goes by. None is the log loss, which `compare` always uses, and which also
         stands in for ROC AUC and average precision.
     pos_label : label or None
         The class that a `scoring` such as "f1" or "recall" is about. None is the class 1.
@@ -575,7 +584,8 @@ class PooledRidgeRegressor(MeasuresNovelty, RegressorMixin, PooledLinear):
         return predict_interval(self, X, coverage)
 
 
-# The same as `compare` fits them: with the same answers, but no sets, intervals or novelty.
+# The same as `compare` fits them: with no sets, intervals or novelty, and so no flattening of the
+# probabilities far from the training rows.
 
 
 class ScoredLogistic(PooledLogisticClassifier):
@@ -588,13 +598,6 @@ class ScoredRidge(PooledRidgeRegressor):
 
 class ScoredSVM(PooledSVMClassifier):
     _only_scored = True
-
-
-class UncalibratedSVM(ScoredSVM):
-    """For scores of labels, which the three further fits for a temperature would not change."""
-
-    _tempers = False
-    predict_proba = decision_function = property()
 
 
 # The baselines that cannot be deployed.
@@ -665,7 +668,9 @@ class _Boosting(BaseEstimator):
             with warnings.catch_warnings(action="ignore"):  # about classes that a fold lacks
                 setting = self._search(_sample(rows, BASELINE_ROWS, self.random_state))
                 self.columns_ = self._columns(X, y)
-            self.model_ = self._trees().set_params(**setting).fit(self._chosen(X), y, weights)
+            self.model_ = (
+                self._trees().set_params(**setting).fit(self._chosen(X), y, sample_weight=weights)
+            )
         if is_classifier(self):
             self.classes_ = self.model_.classes_
         return self

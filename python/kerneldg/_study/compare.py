@@ -38,11 +38,13 @@ from .._estimators.baselines import (
     ScoredLogistic,
     ScoredRidge,
     ScoredSVM,
-    UncalibratedSVM,
 )
 from .._estimators.domain_scorer import per_domain
+from .._estimators.ensemble.classifier import AutoClassifier
+from .._estimators.ensemble.regressor import AutoRegressor
 from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
 from .._estimators.preprocessing.screening import never_refusing
+from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.projection.base import KernelProjection, specification_of
 from .._estimators.projection.mda import MDA
 from .._estimators.routing import (
@@ -87,7 +89,7 @@ def check_for_baselines(X: Any, name: str) -> None:
     except ValueError as error:
         raise ValueError(
             f"{error} The pooled baselines need finite numbers too, so give compare any imputer "
-            "or encoder as preprocessor=."
+            "or encoder as preprocessor=, such as TableEncoder()."
         ) from None
 
 
@@ -95,7 +97,10 @@ def read_task(estimators: Any, task: str | None) -> str:
     """Refuse what is not an estimator for the task, which is by default that of the estimators."""
     check_choice("task", task, (None, "classification", "regression"))
     if not isinstance(estimators, Mapping) or not all(isinstance(key, str) for key in estimators):
-        raise ValueError("estimators must map names to estimators, as in {'MDA': MDA()}.")
+        raise ValueError(
+            "estimators must map names to estimators, as in {'MDA': MDA()}, or be None for the "
+            "default method."
+        )
     kinds = {}
     for name, estimator in estimators.items():
         # A stack has no predict until it is fitted.
@@ -120,6 +125,13 @@ def read_task(estimators: Any, task: str | None) -> str:
     if task and kinds and task not in kinds:
         raise ValueError(f"{kinds.popitem()[1]}, but the task is {task}.")
     return task or next(iter(kinds), "classification")
+
+
+def default_method(task: str | None, class_weight: Any) -> dict[str, Any]:
+    """What `kerneldg fit` saves if it is given no method."""
+    if task == "regression":
+        return {"auto": AutoRegressor()}
+    return {"auto": AutoClassifier(class_weight=class_weight)}
 
 
 def _rows_to_test(subjects: Array, domains: Array) -> Array | None:
@@ -319,6 +331,31 @@ _OWN_SPREAD = (
     "This score is measured against each domain's own spread, so a domain with little spread can "
     "outweigh all the others. RMSE has no such fault."
 )
+
+
+# Where always giving one answer scores more than this, accuracy says little about a method.
+_LOPSIDED = 0.8
+
+
+def default_score(design: Design, estimators: Mapping[str, Any]) -> tuple[str, list[str]]:
+    """The headline if none is asked for, and a note if it is not the usual one."""
+    if not len(design.classes):
+        return RMSE, []
+    masses = np.zeros((len(design.names), len(design.classes)))
+    labels = np.unique(design.y, return_inverse=True)[1]
+    np.add.at(masses, (design.domains, labels), 1 if design.weights is None else design.weights)
+    constant = (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0).max()
+    if round(constant, 9) <= _LOPSIDED:
+        return "accuracy", []
+    name = "roc_auc" if len(design.classes) == 2 else "roc_auc_ovr"
+    needed = methods_read(class_scorer(name, design.classes))
+    known = [one for one in estimators.values() if hasattr(one, "predict")]  # a stack is not yet
+    if not all(any(hasattr(one, method) for method in needed) for one in known):
+        name = "balanced_accuracy"
+    return name, [
+        f"Always answering the commonest class has an accuracy of {constant:.0%}, so the score "
+        f"is {name}."
+    ]
 
 
 def _name_of(scoring: Any) -> str:
@@ -547,10 +584,11 @@ def _baselines(
         boosting = PooledBoostingRegressor(**shared)
         return {RIDGE: ScoredRidge(**shared), BOOSTING: boosting, MEAN: DummyRegressor()}
     shared["class_weight"] = class_weight
-    only_labels = not every and all(list(methods_read(one)) == ["predict"] for one in scorers)
-    svm = UncalibratedSVM(**shared) if only_labels else ScoredSVM(**shared)
-    more = {LOGISTIC: ScoredLogistic(**shared), BOOSTING: PooledBoosting(**shared)} if every else {}
-    return {NEAREST: PooledNearest(BASELINE_ROWS, seed), SVM: svm, **more}
+    return {
+        NEAREST: PooledNearest(BASELINE_ROWS, seed),
+        SVM: ScoredSVM(**shared),
+        LOGISTIC: ScoredLogistic(random_state=seed, class_weight=class_weight),
+    } | ({BOOSTING: PooledBoosting(**shared)} if every else {})
 
 
 def _require_room(name: str, estimator: Any, n_rows: int) -> None:
@@ -570,10 +608,9 @@ def _require_room(name: str, estimator: Any, n_rows: int) -> None:
 def _baseline_notes(baselines: Mapping[str, Any], design: Design, most_rows: int) -> list[str]:
     notes = []
     if SVM in baselines and most_rows > BASELINE_ROWS:
-        which = f"{NEAREST} and {SVM}" if BOOSTING in baselines else "The baselines"
         notes.append(
-            f"{which} were trained on a random {BASELINE_ROWS:,} of up to {most_rows:,} "
-            "rows, so a gain over them may come from the extra rows alone."
+            f"{NEAREST} and {SVM} were trained on a random {BASELINE_ROWS:,} of up to "
+            f"{most_rows:,} rows, so a gain over them may come from the extra rows alone."
         )
     if BOOSTING in baselines and design.X.shape[-1] > BOOSTED_COLUMNS and len(design.X.shape) > 1:
         notes.append(
@@ -641,13 +678,14 @@ def _summarized(
                 table.pooled,
                 table.pseudo_values,
                 held_out=KeptAnswers(kept, design.classes, design.ids, design.positions, scorer),
+                one_site=design.one_site,
             )
         )
     return replace(results[0], others=tuple(results[1:]))
 
 
 def compare(
-    estimators: Mapping[str, Any],
+    estimators: Mapping[str, Any] | None,
     X: Any,
     y: Any,
     groups: Any,
@@ -676,11 +714,13 @@ def compare(
 
     Parameters
     ----------
-    estimators : dict of str to estimator
+    estimators : dict of str to estimator, or None
         Any scikit-learn classifiers, or any regressors, pipelines, searches and ensembles included.
         They are cloned, and each part that takes domain ids gets them, with routing on or off.
+        None studies what ``kerneldg fit`` saves, under the name "auto": `AutoClassifier`, or
+        `AutoRegressor` for that `task`, behind a `TableEncoder`.
     X : array-like, sparse matrix or DataFrame of shape (n, d)
-        The rows of all domains. Text and NaN need a `preprocessor`.
+        The rows of all domains. With your own estimators, text and NaN need a `preprocessor`.
     y : array-like of shape (n,)
         Their classes, or their values.
     groups : array-like of shape (n,)
@@ -691,12 +731,15 @@ def compare(
         subject that it scores. With one domain, or ``groups=None``, the folds are of subjects.
     scoring : str, callable, list or dict, optional
         A scikit-learn scorer or its name; by default accuracy, or for regressors minus the RMSE.
+        Where a constant answer's accuracy is over 80%, the default is ROC AUC, or balanced accuracy
+        if some estimator cannot rank the rows.
         Several, in a list or by name in a dict, come from one set of fits. The first is the
-        headline, and tunes the baselines.
+        headline, and tunes the baselines other than the logistic regression.
     max_folds : int, optional
         With more domains than this, deal whole domains into this many folds.
     preprocessor : transformer, optional
-        Fitted on each fold's training rows, in front of every method and baseline.
+        Fitted on each fold's training rows, in front of every method and baseline. If `estimators`
+        is None and `X` is dense, the default is ``TableEncoder()``.
     n_jobs : int, optional
         Worker processes, which share the cores' threads. None runs one fit at a time.
     progress : bool
@@ -709,11 +752,11 @@ def compare(
         rows in each score, while domains still count equally in a mean. Rows of weight 0 are left
         out of everything.
     class_weight : dict or "balanced", optional
-        For the baselines alone. Set it when the estimators weigh their classes, or a gain over
-        the baselines may come from that alone.
+        For the baselines and the default method. Set it when your estimators weigh their classes,
+        or a gain over the baselines may come from that alone.
     baselines : {"default", "all"}
-        For classes, the default is a 1-NN and a tuned SVM, and "all" adds tuned logistic regression
-        and gradient boosting. Regressors always get tuned ridge, tuned boosting and the mean.
+        For classes, the default is a 1-NN, a tuned SVM and tuned logistic regression, and "all"
+        adds gradient boosting. Regressors always get tuned ridge, tuned boosting and the mean.
     task : {"classification", "regression"}, optional
         By default, that of the estimators. With no estimators, classification.
     importances : bool or str
@@ -729,8 +772,12 @@ def compare(
     >>> from kerneldg import MDA, compare, datasets
     >>> result = compare({"MDA": MDA()}, *datasets.make_synthetic(random_state=0))
     >>> result.methods
-    ('MDA', 'pooled 1-NN', 'pooled SVM')
+    ('MDA', 'pooled 1-NN', 'pooled SVM', 'pooled logistic')
     """
+    if estimators is None:
+        estimators = default_method(task, class_weight)
+        if preprocessor is None and not is_sparse(X):
+            preprocessor = TableEncoder()
     task = read_task(estimators, task)
     check_choice("baselines", baselines, ("default", "all"))
     check_number("max_folds", max_folds, 2, integer=True, also=[None])
@@ -743,7 +790,10 @@ def compare(
     check_named_classes(class_weight := check_class_weight(class_weight), design.classes)
     dealt = design.deal(max_folds, random_state)
     notes = design.fold_notes(dealt)
-    named = named_scores(scoring, RMSE if task == "regression" else "accuracy")
+    usual, why = default_score(design, estimators)
+    named = named_scores(scoring, usual)
+    if scoring is None:
+        notes += why
     scorings = [NamedScore.of(name, one, design) for name, one in named.items()]
     pooled = _baselines(task, baselines == "all", scorings, random_state, class_weight)
     most_rows = max(len(design.training_rows(held_out)) for held_out in dealt)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from .._base import Array
 from .._base.checks import check_choice, check_number
@@ -20,6 +20,7 @@ from .new_site import (
     ScoreRange,
     SiteInterval,
     effective_rows,
+    paired_error,
     unit_variance,
 )
 
@@ -36,6 +37,16 @@ class KeptAnswers:
     positions: Array  # each row's place in the input, which may also hold rows of weight 0
     scorer: Any  # to score resampled rows, or None
     _units: dict[str, float] = field(default_factory=dict)
+    _errors: dict[frozenset[str], float] = field(default_factory=dict)
+
+    def paired_error(self, method: str, other: str, domains: Array) -> float:
+        """The standard error of a mean difference, were the domains alike; 0 if it is unknown."""
+        if self.scorer is None:
+            return 0.0
+        if (key := frozenset([method, other])) not in self._errors:
+            pairs = [(self.answers[method][j], self.answers[other][j]) for j in domains]
+            self._errors[key] = paired_error(self.scorer, pairs)
+        return self._errors[key]
 
     def noise(self, method: str, domains: Array, scale: ScoreRange) -> tuple[Array, float]:
         """These domains' effective sizes, and the sampling variance of a score of one row."""
@@ -70,8 +81,24 @@ class KeptAnswers:
 _MOST_DOMAINS_SHOWN = 8
 
 
+def mean_interval(result: "Comparison", method: str) -> tuple[float, float]:
+    """Student's 95% interval over the domains, or the jackknife's, within the score's range."""
+    i, limits = result.methods.index(method), ScoreRange.of(result.scoring, result.scores)
+    own = (
+        result.scores[i, result.scored] if result.pseudo_values is None else result.pseudo_values[i]
+    )
+    if len(own) < 2:
+        return math.nan, math.nan
+    half = stdtrit(len(own) - 1, 0.975) * own.std(ddof=1) / math.sqrt(len(own))
+    return max(result.mean[i] - half, limits.low), min(result.mean[i] + half, limits.high)
+
+
 def new_site_sentences(result: "Comparison", method: str, show: Callable[[float], str]) -> str:
     """Plain sentences that quote no name, with each score written by `show`."""
+    if result.one_site:
+        ends, mean = mean_interval(result, method), result.mean[result.methods.index(method)]
+        span = f" (95% interval {' to '.join(map(show, ends))})" if math.isfinite(sum(ends)) else ""
+        return f"New subjects at this site are likely to score about {show(mean)}{span}."
     count = int(result.scored.sum())
     few = f"Too few domains have a score of their own ({count}) to know"
     if count < LEAST_DOMAINS:
@@ -104,8 +131,12 @@ def verdict_on(result: "Comparison") -> str:
         else:
             finding = f"no gain is shown over {best}"
         lines.append(f"{name}: {finding} ({gap.mean:+.3f}, 95% interval {_span(gap)}).")
-    top = "higher" if len(result.baselines) == 2 else "highest"
-    lines = lines or [f"Only the baselines ran; {best} has the {top} mean."]
+    lines = lines or ["Only the baselines ran."]
+    if level := result.contenders[1:]:
+        lines.append(
+            f"No winner: {result.best} has the highest mean, but is within the noise of "
+            f"{', '.join(level)}."
+        )
     lines.append(f"With {result.best}: {new_site_sentences(result, result.best, '{:.3f}'.format)}")
     return "\n".join(lines)
 
@@ -144,8 +175,8 @@ def printed(result: "Comparison") -> str:
         title = f"{result.scoring} on {len(result.domains)} held-out domains"
     for other in result.others:
         notes += [f"For {other.scoring}: {n}" for n in other.notes if n not in result.notes]
-    verdict = result.verdict().splitlines()
-    verdict[-1] = textwrap.fill(verdict[-1], 100, subsequent_indent="  ")
+    lines = result.verdict().splitlines()
+    verdict = [textwrap.fill(line, 100, subsequent_indent="  ") for line in lines]
     remarks = [textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in notes]
     return "\n".join([title, *table, *_other_scores(result), "", *verdict, *remarks])
 
@@ -192,6 +223,8 @@ class Comparison:
         The same fits under each further score.
     importance_tables : dict of str to ResultTable
         What `importances` returns, by method.
+    one_site : bool
+        Whether the domains are folds of one site's subjects.
     """
 
     methods: tuple[str, ...]
@@ -206,6 +239,7 @@ class Comparison:
     held_out: KeptAnswers = field(kw_only=True)
     others: tuple["Comparison", ...] = ()
     importance_tables: dict[str, ResultTable] = field(default_factory=dict)
+    one_site: bool = False
 
     @property
     def task(self) -> str:
@@ -334,6 +368,12 @@ class Comparison:
         return self.methods[int(self.mean.argmax())]
 
     @property
+    def contenders(self) -> tuple[str, ...]:
+        """`best`, then each method that it is not shown to beat, in the order of their means."""
+        best, *rest = (self.methods[i] for i in np.argsort(-self.mean, kind="stable"))
+        return (best, *(name for name in rest if not self.difference(best, name).low > 0))
+
+    @property
     def best_baseline(self) -> str:
         """The name of the baseline with the highest mean."""
         return max(self.baselines, key=lambda name: self.mean[self.methods.index(name)])
@@ -350,7 +390,7 @@ class Comparison:
         level : float in (0, 1]
             The coverage of the interval, which is Student's t over the domains, or over
             `pseudo_values`. Folds share training rows, so it is approximate. With one domain it is
-            unbounded.
+            unbounded. One that excludes zero is at least as wide as the rows' own noise makes it.
 
         Returns
         -------
@@ -368,6 +408,9 @@ class Comparison:
         m, half = len(gaps), math.inf
         if m > 1 and level < 1:
             half = float(stdtrit(m - 1, (1 + level) / 2) * gaps.std(ddof=1) / math.sqrt(m))
+        if half < abs(mean) and not self.pooled:  # a few domains can agree closely by chance
+            error = self.held_out.paired_error(method, other, np.flatnonzero(self.scored))
+            half = max(half, float(ndtri((1 + level) / 2)) * error)
         return Difference(mean, mean - half, mean + half)
 
     def verdict(self) -> str:
@@ -417,6 +460,7 @@ class Comparison:
             "methods": methods,
             "baselines": list(self.baselines),
             "best_baseline": self.best_baseline,
+            "contenders": list(self.contenders),
             "verdict": self.verdict(),
             "notes": list(self.notes),
         } | ({"pooled": True} if self.pooled else {})

@@ -1,6 +1,7 @@
-"""Where one new domain's score is likely to fall: a random-effects prediction interval.
+"""The noise in a domain's score, and where one new domain's score is likely to fall.
 
-On a scale that stretches the ends of the score's range, domain i with n_i rows scores
+The latter is a random-effects prediction interval. On a scale that stretches the ends of the
+score's range, domain i with n_i rows scores
 
     z_i = mu + (a real difference, of variance tau2) + (sampling noise, of variance unit / n_i).
 """
@@ -13,14 +14,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 from sklearn.metrics import get_scorer
 
 from .._base import Array
 from .._holdout.scoring import (
+    ONE_SIDED,
     HeldOutScorer,
     Predictions,
     metric_module,
+    metric_of,
     reads_only_predictions,
     score_or_reason,
 )
@@ -123,6 +126,61 @@ def unit_variance(scorer: Any, parts: Sequence[Predictions], scale: ScoreRange) 
             estimates.append(variance * effective_rows(part))
             weights.append(size - 1)
     return float(np.average(estimates, weights=weights)) if estimates else 0.0
+
+
+def paired_error(scorer: Any, pairs: Sequence[tuple[Predictions, Predictions]]) -> float:
+    """The standard error that the domains' rows alone give two methods' mean difference."""
+    rng, squares = np.random.default_rng(0), []
+    chosen = rng.permutation(len(pairs))[:_BOOTSTRAP_DOMAINS]
+    for ours, theirs in (pairs[i] for i in chosen):
+        score, n = HeldOutScorer(scorer, None, ours.y, ours.classes).score, len(ours.y)
+        size = min(n, _BOOTSTRAP_ROWS)
+        with warnings.catch_warnings(action="ignore"):  # about classes that a draw lacks
+            scores = [
+                [score_or_reason(score, part.take(draw))[0] for part in (ours, theirs)]
+                for draw in rng.integers(n, size=(max(2, _DRAWS // 2 // len(chosen)), size))
+            ]
+        gaps = np.subtract(*np.transpose(scores))
+        if len(gaps := gaps[np.isfinite(gaps)]) > 1:
+            squares.append(gaps.var(ddof=1) * size / max(n - 1, 1))
+    return math.sqrt(np.mean(squares) / len(pairs)) if squares else 0.0
+
+
+def _trials(scorer: Any, part: Predictions, counts: Array) -> float:
+    """The count of trials whose share of successes is about as noisy as this score of classes."""
+    metric, options = metric_of(scorer).__name__, scorer._kwargs
+    average = options.get("average", "binary")
+    if metric in ("accuracy_score", "top_k_accuracy_score") or average in ("micro", "weighted"):
+        return effective_rows(part)
+    if metric == "balanced_accuracy_score" or average == "macro":
+        return float(len(counts) ** 2 / (1 / counts).sum())
+    if metric.removesuffix("_score") in ONE_SIDED:
+        among = part.answers["predict"] if metric == "precision_score" else part.y
+        if (positive := among == options.get("pos_label", 1)).any():
+            return effective_rows(part.take(positive))
+    return float(counts.min())
+
+
+def own_interval(scorer: Any, part: Predictions, score: float, scale: ScoreRange) -> SiteInterval:
+    """The 95% interval of one domain's score of classes, from its own class counts.
+
+    As Wilson's does, it holds each true value under whose variance the score is no surprise. So it
+    stays wide for a few rows that were all right. The score must have two limits.
+    """
+    counts = np.array([effective_rows(part.take(part.y == label)) for label in np.unique(part.y)])
+    ranks, width = metric_of(scorer).__name__ == "roc_auc_score", scale.high - scale.low
+    seen = min(max((score - scale.low) / width, 0), 1)
+    m, n = counts.min(), counts.sum() - counts.min()
+    trials = m * n if ranks else _trials(scorer, part, counts)
+
+    def excess(p: float) -> float:
+        # Hanley and McNeil's variance of an AUC, made symmetric in the two classes.
+        shared = ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p)) if ranks else 0
+        return float((p - seen) ** 2 - ndtri(0.975) ** 2 * p * (1 - p) * (1 + shared) / trials)
+
+    inside = min(max(seen, 1e-12), 1 - 1e-12)
+    ends = (end if abs(seen - end) < 1e-12 else brentq(excess, inside, end) for end in (0, 1))
+    return SiteInterval(*(float(scale.low + width * end) for end in ends))
 
 
 @dataclass(frozen=True, eq=False)

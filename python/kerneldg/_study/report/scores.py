@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from ..._base import Array
-from ..comparison import Comparison, new_site_sentences
-from ..new_site import FEW_DOMAINS, LEAST_DOMAINS, ScoreRange
+from ..comparison import Comparison, mean_interval, new_site_sentences
+from ..new_site import FEW_DOMAINS, LEAST_DOMAINS, ScoreRange, own_interval
 from .charts import Estimate, interval_rows, tick_text
 from .data import Study
 from .html import (
@@ -195,6 +195,7 @@ def _pooled_verdict(result: Comparison, study: Study) -> str:
 def _lead(where: str, result: Comparison) -> str:
     """The score to expect or, if that is a negated loss, the loss itself."""
     plain = result.scoring.removeprefix("neg_")
+    where = "For new subjects at this site" if result.one_site else where
     negated, value = plain != result.scoring, result.mean.max()
     return (
         f'<p class="lead">{where}, expect {text(score_name(plain))} of about '
@@ -206,6 +207,11 @@ def _new_site(result: Comparison) -> str:
     words = new_site_sentences(result, result.best, lambda value: score(value, result.scoring))
     if result.scoring.startswith("neg_"):
         words = f"A score is this loss with a minus sign, so that higher is better. {words}"
+    if level := result.contenders[1:]:
+        words = (
+            f"<b>There is no winner:</b> its lead over {', '.join(map(text, level))} is within "
+            f"the noise. {words}"
+        )
     return f"<p>{words}</p>"
 
 
@@ -225,7 +231,7 @@ def _against_pooling(result: Comparison) -> str:
     scoring, baseline = result.scoring, text(result.best_baseline)
     gaps = {m: result.difference(m) for m in result.methods if m not in result.baselines}
     if not gaps:
-        return f"<b>Only the pooled baselines ran.</b> The higher mean is that of {baseline}."
+        return f"<b>Only the pooled baselines ran.</b> The highest mean is that of {baseline}."
     winners = [method for method in gaps if gaps[method].low > 0]
     leader = max(winners or gaps, key=lambda method: gaps[method].mean)
     mean, low, high = gaps[leader]
@@ -266,18 +272,6 @@ _MOST_NAMED, _MOST_DRAWN, _THIN = 40, 200, 3
 NEW_SITE_LEVEL = 0.9
 
 
-def mean_interval(result: Comparison, method: str) -> tuple[float, float]:
-    """Student's 95% interval over the domains, or the jackknife's, within the score's range."""
-    i, limits = result.methods.index(method), ScoreRange.of(result.scoring, result.scores)
-    own = (
-        result.scores[i, result.scored] if result.pseudo_values is None else result.pseudo_values[i]
-    )
-    if len(own) < 2:
-        return math.nan, math.nan
-    half = stdtrit(len(own) - 1, 0.975) * own.std(ddof=1) / math.sqrt(len(own))
-    return max(result.mean[i] - half, limits.low), min(result.mean[i] + half, limits.high)
-
-
 def _row(result: Comparison, who: object, *values: float, kind: str, height: int = 22) -> Estimate:
     value, low, high = values
     figures = [score(value, result.scoring)] if math.isfinite(value) else []
@@ -289,15 +283,15 @@ def _row(result: Comparison, who: object, *values: float, kind: str, height: int
 def _site_intervals(result: Comparison, scored: Array, scores: Array) -> Array:
     """The two ends of each domain's 95% interval, or NaN where its noise is unknown."""
     scale, z = ScoreRange.of(result.scoring, result.scores), ndtri(0.975)
-    unknown = np.full((len(scored), 2), math.nan)
-    sizes, unit = result.held_out.noise(result.best, scored, scale)
-    if result.scoring == "accuracy":
-        # Wilson's, which stays wide for a few rows that were all right.
-        half = z * np.sqrt(sizes * scores * (1 - scores) + z**2 / 4)
-        middle = sizes * scores + z**2 / 2
-        return np.asarray(np.c_[middle - half, middle + half] / (sizes + z**2)[:, None])
+    kept = result.held_out
+    if kept.scorer is not None and len(kept.classes) and math.isfinite(scale.high - scale.low):
+        parts = (kept.answers[result.best][j] for j in scored)
+        return np.array(
+            [own_interval(kept.scorer, *own, scale) for own in zip(parts, scores, strict=True)]
+        )
+    sizes, unit = kept.noise(result.best, scored, scale)
     if not unit:
-        return unknown
+        return np.full((len(scored), 2), math.nan)
     pairs = zip(scores, z * np.sqrt(unit / sizes), strict=True)
     return np.array([[scale.restore(scale.stretch(s) + d) for d in (-h, h)] for s, h in pairs])
 
@@ -324,7 +318,9 @@ def forest_section(result: Comparison) -> str:
         "A domain's line is an approximate 95% interval for the chance in its own rows. The black "
         f"line is the 95% interval of the {'pooled score' if result.pooled else 'mean'}. "
     )
-    if k < LEAST_DOMAINS:
+    if result.one_site:
+        caption += "The domains are folds of one site's subjects, and say nothing of a new site."
+    elif k < LEAST_DOMAINS:
         caption += "These domains are too few to say where a new one would fall."
     else:
         ends = result.new_site_interval(best, NEW_SITE_LEVEL)

@@ -137,7 +137,7 @@ def _analysis(result: Comparison) -> list[str]:
                 "The 95% intervals of means and of paired differences are Student's t over "
                 "domains, and are approximate because folds share training rows."
             )
-    if k >= LEAST_DOMAINS:
+    if k >= LEAST_DOMAINS and not result.one_site:
         sentences.append(
             f"The {NEW_SITE_LEVEL:.0%} interval for one new domain is a random-effects prediction "
             "interval."
