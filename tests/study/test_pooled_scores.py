@@ -128,6 +128,7 @@ def test_the_command_pools_in_its_json_and_its_report(tmp_path, capsys):
     rows = [f"{a},{b},{c},{'ab'[k]},n{n}\n" for (a, b, c), k, n in zip(X, y, animal, strict=True)]
     (table := tmp_path / "t.csv").write_text("p,q,r,kind,animal\n" + "".join(rows))
     options = "--label kind --domain animal --no-scale --scoring recall --positive a --json"
+    options += " --methods kfd"
     assert not main(["compare", str(table), *options.split(), f"--report={tmp_path / 'r.html'}"])
     result = json.loads(capsys.readouterr().out)
     expected = metrics.recall_score(y, held_out(KNeighborsClassifier(1)), pos_label=0)

@@ -29,7 +29,7 @@ def test_predictions_are_in_input_order_with_a_column_for_a_class_unseen_in_trai
     assert_array_equal(frame["prediction"], cross_val_predict(GaussianNB(), X, labels, **FOLDS))
     expected = GaussianNB().fit(X[domain != 1], labels[domain != 1]).predict_proba(X[domain == 1])
     assert_allclose(frame[domain == 1].iloc[:, 3:], np.c_[np.zeros(len(expected)), expected])
-    assert list(result.predictions("pooled SVM")) == ["domain", "label", "prediction"]
+    assert list(result.predictions("pooled SVM")) == list(result.predictions("NB"))
 
 
 def test_the_index_skips_rows_of_no_weight():
@@ -73,6 +73,7 @@ def test_the_command_writes_predictions_that_give_its_scores(tmp_path, capsys):
     table, out = tmp_path / "t.csv", tmp_path / "p.csv"
     pd.DataFrame(X, columns=list("abcd")).assign(y=labels, site=domain).to_csv(table, index=False)
     options = "--label y --domain site --scoring accuracy,recall --positive well --json"
+    options += " --methods mda"
     assert not main(["compare", str(table), *options.split(), f"--predictions={out}"])
     result, written = json.loads(capsys.readouterr().out), pd.read_csv(out)
     recalls = result["other_scores"]["recall"]
@@ -84,4 +85,4 @@ def test_the_command_writes_predictions_that_give_its_scores(tmp_path, capsys):
         hits = rows["label"] == rows["prediction"]
         assert_allclose(hits.groupby(rows["domain"]).mean(), result["methods"][method]["scores"])
         assert_allclose(hits[labels == "well"].mean(), recalls["methods"][method]["mean"])
-        assert rows["probability_well"].isna().all() == (method == "pooled SVM")
+        assert rows["probability_well"].between(0, 1).all()

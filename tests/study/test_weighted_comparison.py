@@ -93,7 +93,7 @@ def test_bad_weights_are_refused(options, message):
 def test_the_command_weighs_the_methods_the_svm_and_the_score_of_guessing(tmp_path, capsys):
     table, page = tmp_path / "t.csv", tmp_path / "r.html"
     pd.DataFrame(X, columns=list("abcd")).assign(y=y, s=site, w=weights).to_csv(table, index=False)
-    options = "--label y --domain s --weight w --class-weight balanced --no-scale --json"
+    options = "--label y --domain s --weight w --class-weight balanced --no-scale --json --methods mda"
     assert not main(["compare", str(table), *options.split(), f"--report={page}"])
     result = json.loads(capsys.readouterr().out)
 

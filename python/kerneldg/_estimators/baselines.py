@@ -418,8 +418,13 @@ class PooledSVMClassifier(PooledClassifier):
 def _unit_scaler(X: Rows, weights: Array | None, standardize: bool) -> Any:
     scaler = StandardScaler(with_mean=not is_sparse(X)).fit(X, sample_weight=weights)
     if not standardize:  # one scale for all, which suits columns that share a unit
-        scaler.scale_[:] = np.sqrt(scaler.var_.mean()) or 1.0
+        scaler.scale_[:] = np.sqrt(scaler.var_[_filled(X)].mean()) or 1.0
     return scaler
+
+
+def _filled(X: Rows) -> Any:
+    """The columns to fit. An empty one gets no weight, yet would cost the solver as much as any."""
+    return np.unique(X.indices) if is_sparse(X) and X.nnz else slice(None)
 
 
 class PooledLinear(PooledModel):
@@ -436,7 +441,7 @@ class PooledLinear(PooledModel):
             scorer = class_scorer("neg_log_loss", rows.names.classes)
             sample, class_weight = weigh_classes(sample, class_weight), None  # in the loss too
         tuning = _Tuning(sample, scorer, class_weight)
-        X, (name,) = tuning.X, self._numbers
+        X, (name,) = tuning.X[:, _filled(tuning.X)], self._numbers
         for standardize in self._tried("standardize", (True, False)):
             scaled = []
             for train, test in zip(tuning.trains, tuning.tests, strict=True):
@@ -450,11 +455,11 @@ class PooledLinear(PooledModel):
     def _train(self, rows: Training, choice: Parameters, seed: int) -> Model:
         X, y, weights = _arrays(rows, self._class_weight)
         scaler = _unit_scaler(X, weights, choice["standardize"])
+        linear, filled = self._regression(choice[self._numbers[0]]), _filled(X)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            linear = self._regression(choice[self._numbers[0]]).fit(
-                scaler.transform(X), y, sample_weight=weights
-            )
-        coef, bias = linear.coef_.T, linear.intercept_
+            linear.fit(scaler.transform(X)[:, filled], y, sample_weight=weights)
+        coef, bias = np.zeros((X.shape[1], *linear.coef_.shape[:-1])), linear.intercept_
+        coef[filled] = linear.coef_.T
         if not is_classifier(self):
             return self._behind(scaler, LeastSquaresHead(coef, float(bias)), rows)
         if len(bias) == 1:  # the second class's log odds
