@@ -37,7 +37,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, table):
-    return study(tmp_path_factory.mktemp("study"), table)
+    return study(tmp_path_factory.mktemp("study"), table, "--methods=mda")
 
 
 def test_classes_and_curves_are_scikit_learns(run):
@@ -52,7 +52,7 @@ def test_classes_and_curves_are_scikit_learns(run):
     scored, curves = (kept.label == "well", kept.probability_well), words(section(html, "curves"))
     assert f"mda, area {metrics.roc_auc_score(*scored):.3f}" in curves
     assert f"mda, average {metrics.average_precision_score(*scored):.3f}" in curves
-    assert "pooled SVM" in curves.split("Not drawn")[1]
+    assert "pooled SVM, area" in curves
 
 
 def test_calibration_is_scikit_learns():

@@ -46,17 +46,21 @@ def test_whole_weights_equal_repeated_rows_and_zero_drops_a_row():
     assert_allclose(result.scores[:4], expected.scores[:4])
 
 
+def assert_the_svm_is(fit, result):
+    """Calibration moves the threshold, and keeps the log odds linear in the SVM's margin."""
+    risk = result.predictions("pooled SVM").probability_1.to_numpy()
+    for test in TESTS:
+        margin = fit(~test).decision_function(X[test])
+        assert np.corrcoef(np.log(risk / (1 - risk))[test], margin)[0, 1] > 1 - 1e-6
+
+
 def test_the_svm_takes_the_weights_of_rows_and_of_classes():
     result = kdg.compare({}, X, y, site, sample_weight=1000 * weights)
-    expected = accuracies(lambda rows: svm(rows, weights[rows] / weights[rows].mean()), weights)
-    assert_allclose(result.scores[1], expected)
+    assert_the_svm_is(lambda rows: svm(rows, weights[rows] / weights[rows].mean()), result)
     result = kdg.compare({}, X, y, site, class_weight="balanced")
-    expected = accuracies(lambda rows: svm(rows, class_weight="balanced"), np.ones(len(y)))
-    assert_allclose(result.scores[1], expected)
-    by_name = kdg.compare({}, X, y, site, class_weight={1: 6})
-    costs = np.where(y, 6, 1)
-    expected = accuracies(lambda rows: svm(rows, costs[rows] / costs[rows].mean()), np.ones(len(y)))
-    assert_allclose(by_name.scores[1], expected)
+    assert_the_svm_is(lambda rows: svm(rows, class_weight="balanced"), result)
+    result, costs = kdg.compare({}, X, y, site, class_weight={1: 6}), np.where(y, 6, 1)
+    assert_the_svm_is(lambda rows: svm(rows, costs[rows] / costs[rows].mean()), result)
 
 
 def test_a_pooled_score_is_weighted():
@@ -93,7 +97,9 @@ def test_bad_weights_are_refused(options, message):
 def test_the_command_weighs_the_methods_the_svm_and_the_score_of_guessing(tmp_path, capsys):
     table, page = tmp_path / "t.csv", tmp_path / "r.html"
     pd.DataFrame(X, columns=list("abcd")).assign(y=y, s=site, w=weights).to_csv(table, index=False)
-    options = "--label y --domain s --weight w --class-weight balanced --no-scale --json --methods mda"
+    options = (
+        "--label y --domain s --weight w --class-weight balanced --no-scale --json --methods mda"
+    )
     assert not main(["compare", str(table), *options.split(), f"--report={page}"])
     result = json.loads(capsys.readouterr().out)
 
@@ -102,8 +108,8 @@ def test_the_command_weighs_the_methods_the_svm_and_the_score_of_guessing(tmp_pa
         return model.fit(X[rows], y[rows], site[rows], sample_weight=weights[rows])
 
     def balanced_svm(rows):
-        masses = np.bincount(y[rows], weights[rows])
-        return svm(rows, weights[rows] / masses[y[rows]] * rows.sum() / 2)
+        model = kdg.PooledSVMClassifier(class_weight="balanced")
+        return model.fit(X[rows], y[rows], site[rows], sample_weight=weights[rows])
 
     assert_allclose(result["methods"]["mda"]["scores"], accuracies(mda, weights))
     assert_allclose(result["methods"]["pooled SVM"]["scores"], accuracies(balanced_svm, weights))
