@@ -76,7 +76,7 @@ def valid_files(folder: Path) -> list[bytes]:
     for model, rows, target in [
         (kdg.AutoClassifier(), sparse.csr_array(X * (np.median(X) < X)), y),
         (make_pipeline(kdg.ArcsinhTransformer(), kdg.AutoRegressor()), X, X[:, 0] * X[:, 1]),
-        (make_pipeline(kdg.TableEncoder(), kdg.MDA()), np.where(X > X.max() - 1, np.nan, X), y),
+        (make_pipeline(kdg.TableEncoder(), kdg.MDA()), np.where(X.max() - 1 < X, np.nan, X), y),
         (make_pipeline(kdg.GeneEncoder(), kdg.MDA()), counts, y),
         (kdg.DICA(2, target="continuous", head="1nn"), X, X[:, 0]),
     ]:

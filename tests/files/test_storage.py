@@ -57,6 +57,14 @@ def test_a_loaded_model_takes_more_rows(tmp_path):
     assert_allclose(model.transform(X), kdg.MDA(n_landmarks=X[:9]).fit(X, y, domain).transform(X))
 
 
+@pytest.mark.filterwarnings("ignore::kerneldg.DomainWarning")
+def test_a_loaded_stream_still_knows_that_it_had_no_ids(tmp_path):
+    first = kdg.KFD(calibration="domains").partial_fit(X, y)
+    kdg.save(first, tmp_path / "m.kdg", keep_training_data=True)
+    with pytest.raises(ValueError, match="without domain ids"):
+        kdg.load(tmp_path / "m.kdg").partial_fit(X, y).predict_set(X)
+
+
 def test_an_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     path = tmp_path / "m.kdg"
     kdg.save(fitted("mda"), path)

@@ -99,6 +99,7 @@ def test_records_classes_columns_and_outputs(version, kind, tmp_path):
     assert stored.metadata == ({} if version == 1 else {"kind": kind})
     X, expected = stored_outputs(version, kind)
     records = expected.pop("records") if version > 2 else RECORDS[version][kind].split()
+    withheld = {"DomainScaler.means_", "DomainScaler.scales_"} if version > 2 else set()
 
     for model in as_loaded_and_converted(version, kind, tmp_path):
         assert repr(model) == repr(as_made_by(version, kind))
@@ -110,7 +111,7 @@ def test_records_classes_columns_and_outputs(version, kind, tmp_path):
             assert stages[-1].classes is None
         else:
             assert stages[-1].classes.tolist() == model.classes_.tolist() == CLASSES
-        assert set(ATTRIBUTES.get(kind, ())) <= fitted_attributes(model)
+        assert set(ATTRIBUTES.get(kind, ())) - withheld <= fitted_attributes(model)
         found = outputs(kind, model, X)
         for name, values in expected.items():
             if values.dtype.kind in "Ub":
