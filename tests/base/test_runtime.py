@@ -52,14 +52,14 @@ def data(n, d):
     return np.random.default_rng(0).normal(size=(n, d)), np.arange(n) % 3, np.arange(n) % 2
 
 X, y, groups = data(1000, 100)
-MDA(n_jobs=2, n_landmarks=None).fit(X, y, groups)
+MDA(n_jobs=2, n_landmarks=None, calibration=None).fit(X, y, groups)
 model = MDA(n_jobs=2).fit(X, y, groups)
 expected = model.transform(X)
 """
 
 FORK = """
 def works():
-    MDA(n_jobs=2, n_landmarks=None).fit(X, y, groups)
+    MDA(n_jobs=2, n_landmarks=None, calibration=None).fit(X, y, groups)
     refitted = MDA(n_jobs=2).fit(X, y, groups)
     return all(np.allclose(m.transform(X), expected, 0, 1e-10) for m in (model, refitted))
 
@@ -128,6 +128,7 @@ def test_ctrl_c_stops_a_long_fit_and_keeps_the_earlier_model():
 
 
 @pytest.mark.parametrize("head", ["gaussian", "1nn"])
+@pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
 def test_predict_from_several_threads(head):
     X, y, groups = data(800, 100)
     model = MDA(head=head).fit(X, y, groups)
@@ -206,7 +207,7 @@ def container_of_100_mb(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("formulation", "n"), [("centered", 4000), ("paper", 2000)])
 def test_a_fit_too_large_for_the_container_is_refused_before_allocating(formulation, n):
     X, y, groups = data(n, 2)
-    model = MDA(formulation=formulation, n_landmarks=None, solver="direct")
+    model = MDA(formulation=formulation, n_landmarks=None, solver="direct", calibration=None)
     model.fit(X[:60], y[:60], groups[:60])
     expected = model.predict(X)
     message = rf"{n:,} rows needs 0\.\d\d GB of memory, and 0\.10 GB are available"
@@ -221,7 +222,7 @@ def test_a_fit_too_large_for_the_container_is_refused_before_allocating(formulat
 def test_an_exact_fit_iterates_where_no_matrix_fits_until_that_does_not_fit_either():
     X, y, groups = data(4000, 2)
     with traced_peak() as peak:
-        assert MDA(n_landmarks=None).fit(X, y, groups).transform(X[:5]).any()
+        assert MDA(n_landmarks=None, calibration=None).fit(X, y, groups).transform(X[:5]).any()
         assert peak() < 100 * MB
     with pytest.raises(MemoryError, match=r"40,000 rows needs 0\.\d\d GB"):
         MDA(n_landmarks=None).fit(*data(40_000, 2))

@@ -50,7 +50,7 @@ MODELS = {
     "iterative": kdg.MDA(solver="iterative", n_landmarks=None, calibration=None),
     "exact": kdg.MDA(n_landmarks=None, calibration=None),
     "landmarks": kdg.MDA(n_landmarks=50, class_weight={0: 2}),
-    "given": kdg.KFD(n_landmarks=S[:30], head="1nn"),
+    "given": kdg.KFD(n_landmarks=S[:30], head="1nn", calibration=None),
     "search": kdg.ProjectionCV(kdg.MDA(n_landmarks=40), {"gamma": [0, 1]}),
     "auto": kdg.AutoClassifier(),
 }

@@ -119,7 +119,8 @@ def test_each_target_domain_is_centred_on_its_own(data):
     held = np.isin(data.domain, ["V", "L"])
     source, test = data[~held], data[held]
     test.X[test.domain == "L"] += [0, 2, 0, 0]
-    model = MDA(head="1nn", target_centering="batch").fit(source.X, source.y, source.domain)
+    model = MDA(head="1nn", target_centering="batch", calibration=None)
+    model.fit(source.X, source.y, source.domain)
     predicted = np.concatenate([model.predict(test.X[test.domain == s]) for s in "VL"])
     assert (predicted != model.predict(test.X)).any()
     score = selection.percent_correct(selection.fit(FULL["MDA"], [{}], source), test)
