@@ -3,6 +3,7 @@
 See real_data.py for the protocol.
 """
 
+import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,8 @@ from sklearn.metrics import roc_auc_score
 
 import kerneldg as kdg
 from harness import best_times, data_folder, report, run, sites
+from kerneldg._estimators.base import answers_of
+from kerneldg._holdout.alarm import TOO_UNSURE, check_batch
 from real_data import classification_sets, load, splits
 
 
@@ -35,22 +38,25 @@ def _log_loss(model: Any, X: np.ndarray, y: np.ndarray) -> float:
     return float(-np.log(np.maximum(right, 1e-6)).mean())
 
 
-def _warns(model: Any, X: np.ndarray) -> bool:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", kdg.ShiftWarning)
-        model.predict(X)
-    return bool(caught)
+def _alarm(encoder: Any, model: Any, X: np.ndarray) -> tuple[bool, bool]:
+    """Whether a command refuses these rows, and whether it refuses them or warns."""
+    try:
+        Z = encoder.transform(X)
+    except ValueError:  # screening has refused them
+        return True, True
+    alarm = check_batch(model.model_.seen, np.asarray(Z), 0, Z.missing)
+    return bool(alarm and alarm.plain), bool(alarm)
 
 
 def calibration() -> None:
     """MDA's log loss."""
     losses = []
     for path in _sets():
-        models = kdg.MDA(), kdg.MDA(calibration="domains")
+        models = kdg.MDA(calibration=None), kdg.MDA()
         losses.append([np.mean([_log_loss(*f[:3]) for f in _folds(path, m)]) for m in models])
         report(path.stem, losses[-1][1], note=f"uncalibrated {losses[-1][0]:.2f}")
     plain, calibrated = np.mean(losses, axis=0)
-    report("mean", calibrated, most=0.78, note=f"uncalibrated {plain:.2f}")
+    report("mean", calibrated, most=0.75, note=f"uncalibrated {plain:.2f}")
 
 
 def reliability() -> None:
@@ -58,7 +64,7 @@ def reliability() -> None:
     figure = Figure(figsize=(4.8, 3.8), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="gray", linewidth=1, linestyle=":")
-    for model, marker in (kdg.MDA(), "s"), (kdg.MDA(calibration="domains"), "o"):
+    for model, marker in (kdg.MDA(calibration=None), "s"), (kdg.MDA(), "o"):
         sums = np.zeros((3, 10))  # rows, confidence and right answers, in ten bins of confidence
         for path in _sets():
             folds = [(m.predict_proba(X), m.classes_, y) for m, X, y, _ in _folds(path, model)]
@@ -98,56 +104,76 @@ def sets() -> None:
 
 
 def novelty() -> None:
-    """Novelty's AUROC for each cell type of cytof_multicenter, when it is withheld."""
+    """Novelty's AUROC for each withheld cell type of cytof_multicenter, and the share found."""
     (path,) = (path for path in _sets() if path.stem == "cytof_multicenter")
     raw, y, domain = load(path, 0, 6000)
-    areas = []
+    areas, note = [], "above 1: {1:.1%} of it, {2:.1%} of the others; no answer: {3:.1%} of it"
     for withheld in np.unique(y):
         by_fold = []
         for X, train, test in splits(raw, domain, 0):
             known = train[y[train] != withheld][::4]
-            model = kdg.MDA(calibration="domains").fit(X[known], y[known], domain[known])
-            if (y[test] == withheld).any():
-                by_fold.append(roc_auc_score(y[test] == withheld, model.novelty(X[test])))
-        areas.append(np.mean(by_fold))
-        report(str(withheld), areas[-1])
-    report("mean", np.mean(areas), least=0.92)
+            model = kdg.MDA().fit(X[known], y[known], domain[known])
+            if (new := y[test] == withheld).any():
+                far = model.novelty(X[test])
+                unanswered = answers_of(model, X[test]).sureness <= TOO_UNSURE
+                shares = np.mean(far[new] > 1), np.mean(far[~new] > 1), unanswered[new].mean()
+                by_fold.append([roc_auc_score(new, far), *shares])
+        areas.append(np.mean(by_fold, axis=0))
+        report(str(withheld), areas[-1][0], note=note.format(*areas[-1]))
+    mean = np.mean(areas, axis=0)
+    report("mean", mean[0], least=0.92, note=note.format(*mean))
 
 
 def alarms() -> None:
-    """Percent of held-out domains that draw ShiftWarning: as they are, and with a mistake."""
-    names = "as they are", "one class", "a column x 1000", "a column + 10 sd", "all columns + 3 sd"
-    print(f"{'':<26}" + "".join(f"{name:>20}" for name in names))
+    """Percent of held-out domains that the commands refuse: as they are, and with a mistake.
+
+    The rules were set on other seeds than 0. KERNELDG_SEED chooses one.
+    """
+    seed = int(os.environ.get("KERNELDG_SEED", "0"))
+    names = "as is", "one class", "col x 1000", "col + 10 sd", "all + 3 sd", "col lacking"
+    names += "warned", "rows blank"
+    print(f"{'':<26}" + "".join(f"{name:>12}" for name in names))
     table, counts = [], []
     for path in _sets():
-        rng, found = np.random.default_rng(0), []
-        for model, X, y, domain in _folds(path, kdg.MDA(calibration="domains")):
-            # A column that is mostly one value has no unit to speak of.
-            measured = [j for j, c in enumerate(X.T) if len(np.unique(c)) > min(20, len(c) / 4)]
-            for name in np.unique(domain):
+        (X, y, domain), rng, found = load(path, seed), np.random.default_rng(seed), []
+        # A column that is mostly one value has no unit to speak of.
+        measured = [j for j, c in enumerate(X.T) if len(np.unique(c)) > 20]
+        for _, train, test in splits(X, domain, seed):
+            encoder = kdg.TableEncoder()
+            model = kdg.MDA().fit(encoder.fit_transform(X[train]), y[train], domain[train])
+            spread, columns = np.nanstd(X[train], axis=0), np.arange(X.shape[1])
+            chief = encoder.get_feature_names_out()[model.model_.seen.columns.reliance.argmax()]
+            for name in np.unique(domain[test]):
                 rows, labels = X[domain == name], y[domain == name]
-                one, spread = np.arange(X.shape[1]) == rng.choice(measured), X.std(axis=0)
+                one = columns == rng.choice(measured or columns)
                 batches = rows, rows[labels == labels[0]], rows * np.where(one, 1000, 1)
                 batches += rows + 10 * spread * one, rows + 3 * spread
-                found.append([100 * _warns(model, batch) for batch in batches])
+                batches += (np.where(np.array(encoder.columns_) == chief, np.nan, rows),)
+                refused, warned = np.array([_alarm(encoder, model, b) for b in batches]).T
+                blank = answers_of(model, encoder.transform(rows)).sureness <= TOO_UNSURE
+                found.append(100 * np.r_[refused, warned[0], blank.mean()])
         table.append(np.mean(found, axis=0))
         counts.append(len(found))
-        print(f"{path.stem:<26}" + "".join(f"{value:20.0f}" for value in table[-1]), flush=True)
-    print(f"{'mean':<26}" + "".join(f"{value:20.1f}" for value in np.mean(table, axis=0)))
-    report("false alarms, mean of the sets", np.mean(table, axis=0)[0], most=5)
-    report("false alarms, of all domains", np.average(table, axis=0, weights=counts)[0], most=5)
+        print(f"{path.stem:<26}" + "".join(f"{value:12.1f}" for value in table[-1]), flush=True)
+    mean = np.mean(table, axis=0)
+    print(f"{'mean':<26}" + "".join(f"{value:12.1f}" for value in mean))
+    report("refused, mean of the sets", mean[0], most=2)
+    overall = np.average(table, axis=0, weights=counts)[0]
+    report(f"refused, of all {sum(counts)} domains", overall, most=2)
+    report("rows with no answer", mean[-1], most=1)
     (path,) = (path for path in _sets() if path.stem == "cytof_multicenter")
-    X, y, domain = load(path, 0)
+    (X, y, domain), encoder = load(path, seed), kdg.TableEncoder()
     new = domain == domain[0]
-    model = kdg.MDA(calibration="domains").fit(X[~new], y[~new], domain[~new])
-    report("cytometry without its arcsinh", 100 * _warns(model, 5 * np.sinh(X[new])), least=100)
+    model = kdg.MDA().fit(encoder.fit_transform(X[~new]), y[~new], domain[~new])
+    refused = _alarm(encoder, model, 5 * np.sinh(X[new]))[0]
+    report("cytometry without its arcsinh", 100 * refused, least=100)
 
 
 def cost() -> None:
     """Time, over that without calibration."""
     for n, d in (1000, 64), (4000, 64), (20_000, 64), (200_000, 16):
         X, y, domain = sites(n, d)
-        models = kdg.MDA(), kdg.MDA(calibration="domains")
+        models = kdg.MDA(calibration=None), kdg.MDA()
         plain, ours = best_times(
             *(lambda m=m, a=(X, y, domain): m.fit(*a) for m in models), repeats=3
         )

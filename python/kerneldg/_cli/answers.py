@@ -13,9 +13,12 @@ import numpy as np
 
 from .._base import Array
 from .._base.checks import ShiftWarning
+from .._base.frames import missing_in
 from .._base.text import NameIndex, as_text, counted, listed
 from .._estimators.base import answers_of, reaching_last
-from .._estimators.trust import novelty, sources_of
+from .._estimators.trust import novelty, require_coverage, sources_of
+from .._holdout.alarm import TOO_UNSURE
+from .._model.answers import Answers
 from .._tables.files import list_files
 from .._tables.h5ad import CELL, is_h5ad
 from .._tables.limits import check_room
@@ -34,9 +37,7 @@ class Frequencies:
 
     def __init__(self, classes: Sequence[object], *, unassigned: bool, several: bool) -> None:
         self._names = {name: str(name) for name in classes}
-        if unassigned:  # whose prediction is empty; gated data often have a class of this name
-            taken = "unassigned" in self._names.values()
-            self._names[""] = "(unassigned)" if taken else "unassigned"
+        self._unassigned = unassigned
         self._several = several
         self._counts: dict[str, Counter[object]] = {}
 
@@ -51,10 +52,14 @@ class Frequencies:
 
     def table(self) -> Columns:
         """A row for each sample and class, even where the count is 0."""
-        counts = np.array([[own[key] for key in self._names] for own in self._counts.values()])
+        names = dict(self._names)
+        if self._unassigned or any(own[""] for own in self._counts.values()):
+            # Their prediction is empty. Gated data often have a class of this name.
+            names[""] = "(unassigned)" if "unassigned" in names.values() else "unassigned"
+        counts = np.array([[own[key] for key in names] for own in self._counts.values()])
         return [
-            ("sample", np.repeat(np.array(list(self._counts), object), len(self._names))),
-            ("class", np.tile(np.array(list(self._names.values()), object), len(counts))),
+            ("sample", np.repeat(np.array(list(self._counts), object), len(names))),
+            ("class", np.tile(np.array(list(names.values()), object), len(counts))),
             ("count", counts.ravel()),
             ("share", (counts / counts.sum(axis=1, keepdims=True)).ravel()),
         ]
@@ -66,6 +71,11 @@ class Frequencies:
 _JOIN = "|"
 
 
+def _without(rows: Array, values: Array) -> Array:
+    """A column whose fields are empty in these rows."""
+    return np.where(rows, "", values.astype(object))
+
+
 class Predicting:
     """Refuses options that the model cannot serve, and then answers rows at its last step."""
 
@@ -73,7 +83,7 @@ class Predicting:
         self._args, self._last = args, model.last
         self._names = [str(name) for name in getattr(self._last, "classes_", ())]
         self._has_probabilities = hasattr(self._last, "predict_proba")
-        self._n_rows = self._n_novel = 0
+        self._n_rows = self._n_novel = self._n_unsure = self._n_empty = 0
         for option in ("sets", "interval", "novelty", "unassigned", "threshold"):
             if getattr(args, option):
                 model.require_seen(args.model, f"--{option}")
@@ -87,6 +97,8 @@ class Predicting:
             raise ValueError(f"--frequencies needs classes, and {args.model} predicts values.")
         if args.interval and self._names:
             raise ValueError(f"--interval needs values, and {args.model} has classes: see --sets.")
+        if coverage := args.sets or args.interval:
+            require_coverage(self._last, coverage)
         self._positive = self._read_positive(model) if args.threshold else None
         if args.sets and (joined := [name for name in self._names if _JOIN in name]):
             tell(f"warning: {_JOIN} parts the classes of a set, but is also in {listed(joined)}.")
@@ -111,9 +123,7 @@ class Predicting:
         )
         return found[0]
 
-    def _classified(self, Z: Any) -> dict[str, Array]:
-        """All from one pass through the kernel."""
-        answers = answers_of(self._last, Z)
+    def _classified(self, answers: Answers) -> dict[str, Array]:
         codes, columns = answers.raw.argmax(axis=1), {}
         if self._has_probabilities:
             probabilities = answers.probabilities
@@ -129,33 +139,49 @@ class Predicting:
             columns["prediction_set"] = np.array(sets, object)
         return {"prediction": self._last.classes_[codes]} | columns
 
-    def _valued(self, Z: Any) -> dict[str, Array]:
-        answers = answers_of(self._last, Z)
+    def _valued(self, answers: Answers) -> dict[str, Array]:
         columns = {"prediction": answers.raw}
         if self._args.interval:
             columns["lower"], columns["upper"] = answers.intervals(self._args.interval).T
         return columns
 
+    def _unanswered(self, Z: Any, answers: Answers) -> Array:
+        """Count and mark the rows whose answer would be a guess."""
+        unsure = (answers.sureness <= TOO_UNSURE) & (not self._args.allow_shift)
+        empty, missing = np.zeros_like(unsure), missing_in(Z)
+        if missing is not None and answers.seen is not None and answers.seen.doubt is not None:
+            empty = missing.all(axis=1)
+        self._n_rows += len(unsure)
+        self._n_empty += int(empty.sum())
+        self._n_unsure += int((unsure & ~empty).sum())
+        return np.asarray(unsure | empty)
+
     def __call__(self, Z: Any) -> Columns:
-        args = self._args
-        columns = self._classified(Z) if self._names else self._valued(Z)
+        args, answers = self._args, answers_of(self._last, Z)
+        columns = self._classified(answers) if self._names else self._valued(answers)
+        if (unanswered := self._unanswered(Z, answers)).any():
+            columns = {name: _without(unanswered, values) for name, values in columns.items()}
         if args.novelty or args.unassigned:
             distances = novelty(self._last, Z)
             if args.novelty:
                 columns["novelty"] = distances
             if args.unassigned:
-                self._n_rows += len(distances)
                 self._n_novel += int(np.count_nonzero(distances > 1))
                 for name in columns.keys() & {"prediction", "prediction_set", "lower", "upper"}:
-                    columns[name] = np.where(distances > 1, "", columns[name].astype(object))
+                    columns[name] = _without(distances > 1, columns[name])
         return list(columns.items())
 
     def report(self) -> None:
-        if self._args.unassigned:
+        of_all = f"of {counted(self._n_rows, 'row')}"
+        if self._n_empty:
+            tell(f"note: No answer for {self._n_empty:,} {of_all}, with no values to go by.")
+        if self._n_unsure:
             tell(
-                f"note: Left {self._n_novel:,} of {counted(self._n_rows, 'row')} unassigned, for "
-                "a novelty above 1."
+                f"note: No answer for {self._n_unsure:,} {of_all}, far from the training rows or "
+                "without the columns that decide the answer. --allow-shift answers such rows."
             )
+        if self._args.unassigned:
+            tell(f"note: Left {self._n_novel:,} {of_all} unassigned, for a novelty above 1.")
 
 
 # Passing files of new rows through a model.
@@ -259,7 +285,7 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
             parts = [_by_domain(answer, chunks, path)]
         for part in map(_with_cell_names, parts) if any_h5ad and not is_h5ad(path) else parts:
             yield [("file", np.full(len(part[0][1]), name, object)), *part] if several else part
-        watch.report(path)
+        watch.report(path, allow_shift=args.allow_shift)
 
     rows = chain.from_iterable(map(answers, files, _file_names(files)))
     if str(args.frequencies) == "-" and args.output is None:
@@ -267,7 +293,8 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
     else:
         first = list(islice(rows, 1))
         check_kind([name for chunk in first for name, _ in chunk])
-        write_table(chain(first, rows), args.output, inputs)
+        may_refuse = model.seen is not None and not args.allow_shift
+        write_table(chain(first, rows), args.output, inputs, hold=may_refuse)
     if frequencies:
         write_table([frequencies.table()], args.frequencies, inputs)
     if isinstance(compute, Predicting):

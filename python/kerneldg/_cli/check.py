@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # A share among this many rows is right to within a percentage point.
 _MOST_ROWS = 10_000
 _PRINTED_COLUMNS = 20
+# The exit status for a file that `predict` would refuse.
+_PLAINLY_WRONG = 3
 
 
 def add_parser(commands: Any) -> None:
@@ -46,12 +48,12 @@ def _describe(check: "SiteCheck") -> str:
     return "\n".join([*lines, *(f"- {note}" for note in check.notes)])
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     """Compare each column of a file with the training sites, site by site. It needs no labels."""
     from .._estimators.preprocessing.disclosure import CONSTANT
     from .._estimators.trust import sources_of
     from .._study.report.shift_page import render_shift
-    from .._study.site_check import LEGEND, SiteCheck
+    from .._study.site_check import JUDGED_ROWS, LEGEND, SiteCheck
     from .outputs import SHIFT_REPORT, check_output, write_page
     from .saved_model import Saved
     from .site_samples import Samples
@@ -61,10 +63,16 @@ def run(args: argparse.Namespace) -> None:
     model.require_seen(args.model, "`kerneldg check`")
     sources_of(model.last)
     unused = model.encoder.unused_ if model.encoder else []
-    samples = Samples(_MOST_ROWS, max(model.last.n_features_in_, len(model.schema.columns)))
+    width = max(model.last.n_features_in_, len(model.schema.columns))
+    samples, whole = Samples(_MOST_ROWS, width), Samples(JUDGED_ROWS, width)
     for chunk in model.new_rows(args.data, args, also=unused):
         samples.add(chunk.X, chunk.groups)
+        whole.add(chunk.X, None)
     checks = [SiteCheck.of(model.estimator, model.as_input(X), site, n) for site, n, X in samples]
+    if len(checks) > 1 and not any(check.refused for check in checks):
+        # Sites that are too small to judge may be plainly wrong together.
+        pooled = (SiteCheck.of(model.estimator, model.as_input(X), None, n) for _, n, X in whole)
+        checks += [check for check in pooled if check.refused]
     reasons, notes = dict[str, list[str]](), []
     for name in unused:
         reason = getattr(model.encoder, "withheld_", {}).get(name, CONSTANT)
@@ -79,3 +87,4 @@ def run(args: argparse.Namespace) -> None:
         title = "New rows" if args.data.is_dir() else args.data.name
         page = render_shift(checks, title=title, model=args.model.name, notes=notes)
         write_page(page, args.report, [args.model, args.data])
+    return _PLAINLY_WRONG if any(check.refused for check in checks) else 0

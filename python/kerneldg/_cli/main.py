@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args.typed = sys.argv[1:] if argv is None else list(argv)
     try:
         with warnings_as_lines():
-            args.run(args)
+            status = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -78,4 +78,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, MemoryError, ImportError) as error:  # the last: a missing extra
         tell(f"kerneldg: error: {describe_error(error)}")
         return 1
-    return 0
+    return status or 0

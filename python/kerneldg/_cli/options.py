@@ -190,6 +190,11 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
     )
     add_column_list(parser, "--feature", "columns to take as they are, if changed or refused")
     add_column_list(parser, "--keep", "columns to copy to the output")
+    parser.add_argument(
+        "--allow-shift",
+        action="store_true",
+        help="answer a file, and rows, that are refused as unlike the training data",
+    )
     add_overwrite(parser)
 
 

@@ -3,9 +3,12 @@
 import csv
 import io
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 from .._base.text import counted
 from .._base.writing import FileKind, check_writable, replacing
@@ -22,6 +25,9 @@ _NOT_CSV = re.compile(
     r"|sqlite|db|gz|bz2|xz|zst|zip|tar|7z|kdg|onnx)",
     re.IGNORECASE,
 )
+
+# Output that is held back moves to an unnamed temporary file from this many bytes.
+_HELD_IN_MEMORY = 2**24
 
 _PAGE = (
     rb'<!DOCTYPE html>\s+<html lang="en"><head><meta charset="utf-8">\s+<meta http-equiv='
@@ -117,12 +123,26 @@ def write_page(page: str, path: Path, inputs: Iterable[Path]) -> None:
     tell(f"Wrote {path}.")
 
 
-def write_table(chunks: Iterable[Columns], path: Path | None, inputs: Iterable[Path]) -> None:
-    """Write UTF-8 CSV to a file, which appears only once it is whole, or to standard output."""
+def write_table(
+    chunks: Iterable[Columns], path: Path | None, inputs: Iterable[Path], *, hold: bool = False
+) -> None:
+    """Write UTF-8 CSV to a file, which appears only once it is whole, or to standard output.
+
+    With `hold`, that too gets nothing until the last chunk has come.
+    """
     if path is None or str(path) == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-        write_csv(sys.stdout, chunks)
+        if not hold:
+            write_csv(sys.stdout, chunks)
+            return
+        held: Any = tempfile.SpooledTemporaryFile(  # noqa: SIM115
+            _HELD_IN_MEMORY, "w+", encoding="utf-8", errors="replace", newline=""
+        )
+        with held:
+            write_csv(held, chunks)
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout)
         return
     with (
         replacing(path, files_of(inputs)) as temporary,

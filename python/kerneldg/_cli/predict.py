@@ -52,7 +52,7 @@ def _add_trust_options(parser: argparse.ArgumentParser) -> None:
         help="of a regression, add bounds that hold the true value for about this share of rows",
     )
     add("--novelty", action="store_true", help="add each row's novelty; above 1 is unusual")
-    add("--unassigned", action="store_true", help="give no class to rows with a novelty above 1")
+    add("--unassigned", action="store_true", help="give no class from a novelty of 1 already")
     add(
         "--threshold",
         type=_share,

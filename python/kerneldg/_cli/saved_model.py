@@ -13,7 +13,7 @@ from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.ensemble.adapting import describe_adaptation
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
-from .._model.seen import GROUP_ROWS, Seen
+from .._model.seen import GROUP_ROWS, HeldOut, Seen
 from .._tables.chunks import ReadOptions
 from .._tables.h5ad import are_h5ad
 from .._tables.new_rows import NewRows, Schema, read_new_rows
@@ -67,6 +67,8 @@ def _counts(rows: dict[str, int], most: int = 12) -> str:
 
 
 def _coverage(held_out: dict[str, Any], seen: Seen) -> str:
+    if seen.without_ids:
+        return "none, as the model was fitted without domain ids"
     if seen.held_out.cutoff(_COVERAGE) == -np.inf:
         return "hold everything, as too few rows could be held out"
     if not held_out["domains"]:
@@ -78,8 +80,32 @@ def _coverage(held_out: dict[str, Any], seen: Seen) -> str:
     caveat = "at a new site that is an estimate, not a guarantee"
     if not held_out["whole_domains"]:
         found = f"coverage: {median if lowest == highest else spread}"
-        caveat = "no site could be held out, so rows were; this estimate is too high for a new site"
+        caveat = "no site could be held out, so rows or subjects were; expect less at a new site"
     return f"{found}\n{'':<12}{caveat}"
+
+
+def _class_coverage(own: HeldOut) -> float:
+    """The share of a class's held-out rows that reach its cutoff; all, if it has none."""
+    if (cutoff := own.cutoff(_COVERAGE)) == -np.inf or not own.n_rows:
+        return 1.0
+    if cutoff <= own.values[0]:
+        return 1.0
+    ranks = np.cumsum(own.weights)
+    if (tied := own.values == cutoff).any():
+        return float(1 - (ranks[tied][0] - 1) / own.n_rows)
+    return float(1 - (np.interp(cutoff, own.values, ranks) - 1) / own.n_rows)
+
+
+def _by_class(classes: dict[str, dict[str, Any]], most: int = 12) -> str:
+    """The least covered first."""
+    shown = [
+        f"{name} always in the set"
+        if own["always"]
+        else f"{name} {own['coverage']:.0%} of {own['rows']:,}"
+        for name, own in sorted(classes.items(), key=lambda pair: pair[1]["coverage"])[:most]
+    ]
+    more = f" and {len(classes) - most:,} more" if len(classes) > most else ""
+    return "held-out rows covered: " + ", ".join(shown).replace("\n", " ") + more
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +149,7 @@ class Saved:
         if self.seen is None:
             raise ValueError(
                 f"{path} kept nothing of held-out sites, which {feature} needs. Refit it with "
-                "`kerneldg fit` or, in Python, with calibration='domains' or as an AutoClassifier."
+                "`kerneldg fit` or, in Python, with domain ids and the default calibration."
             )
 
     @property
@@ -178,8 +204,18 @@ class Saved:
             return None
         shares = seen.held_out.coverage_by_domain(_COVERAGE)
         spread = np.quantile(shares, [0, 0.5, 1]).tolist() if len(shares) else [None] * 3
+        classes = zip(getattr(self.last, "classes_", ()), seen.by_class or (), strict=False)
+        by_class = {
+            str(name): {
+                "coverage": _class_coverage(own),
+                "rows": own.n_rows,
+                "always": own.cutoff(_COVERAGE) <= 0,
+            }
+            for name, own in classes
+        }
         return {
             "coverage": _COVERAGE,
+            "by_class": {} if seen.without_ids else by_class,
             **dict(zip(("lowest", "median", "highest"), spread, strict=True)),
             "domains": len(shares),
             "whole_domains": bool(seen.held_out.whole_domains),
@@ -240,5 +276,7 @@ class Saved:
         if (seen := self.seen) is not None:
             kind = "sets" if facts["classes"] else "ranges"
             lines[f"{_COVERAGE:.0%} {kind}"] = _coverage(facts["held_out"], seen)
+            if by_class := facts["held_out"]["by_class"]:
+                lines["by class"] = _by_class(by_class)
         table = [f"{name:<12}{value}" for name, value in lines.items()]
         return "\n".join([*table, *facts["preprocessing"]])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._base import Array
+from .._base.frames import missing_in
 from .._base.rows import is_sparse, stack
 from .._base.text import listed
 from .._estimators.base import input_names, shift_message
@@ -93,38 +94,47 @@ class Watch:
         if self._seen is None or self._seen.neighbors is None:
             return
         rows = Z if is_sparse(Z) else np.asarray(Z)
+        if (missing := missing_in(Z)) is not None and not is_sparse(Z):
+            rows = np.hstack([rows, missing])  # so that a sampled row keeps its marks
         n = rows.shape[0]
         self._whole.add(rows, None)
         if sites is not None:
             self._sites.add(rows, sites)
-        elif self._stretch is None and n >= JUDGED_ROWS:
+        elif not (self._stretch and self._stretch[1].plain) and n >= JUDGED_ROWS:
             # A file may be sorted by any column, so in a part of it a narrow one is no fault.
             alarm = self._judge(rows)
-            if alarm and alarm.novel > 0.5:
+            if alarm and alarm.novel > 0.5 and (alarm.plain or not self._stretch):
                 self._stretch = f", rows {self._count + 1:,} to {self._count + n:,}", alarm
         self._count += n
 
     def _judge(self, rows: Any) -> Alarm | None:
-        return check_batch(self._seen, rows, 0)
+        if rows.shape[1] == (width := self._model.last.n_features_in_):
+            return check_batch(self._seen, rows, 0)
+        return check_batch(self._seen, rows[:, :width], 0, rows[:, width:] > 0)
 
-    def _finding(self) -> tuple[str, Alarm] | None:
+    def _findings(self) -> Iterator[tuple[str, Alarm]]:
         alarms = {
             site: alarm
             for site, n_rows, rows in self._sites
             if n_rows >= FEWEST_ROWS and (alarm := self._judge(rows))
         }
-        if alarms:
-            worst, *others = sorted(alarms, key=lambda site: -alarms[site].novel)
+        if sites := [site for site in alarms if alarms[site].plain] or list(alarms):
+            worst, *others = sorted(sites, key=lambda site: -alarms[site].novel)
             also = f" (and likewise {listed(others)})" if others else ""
-            return f", site {listed([worst])}{also}", alarms[worst]
+            yield f", site {listed([worst])}{also}", alarms[worst]
         for whole in self._whole:
             if alarm := self._judge(whole.X):
-                return "", alarm
-        return self._stretch
+                yield "", alarm
+        if self._stretch:
+            yield self._stretch
 
-    def report(self, source: object) -> None:
-        if finding := self._finding():
+    def report(self, source: object, *, allow_shift: bool) -> None:
+        """Refuse a file with a plainly wrong column, and warn of one that is merely unusual."""
+        if finding := max(self._findings(), key=lambda found: found[1].plain, default=None):
             where, alarm = finding
             names = input_names(self._model.estimator)
+            text = f"{source}{where}: {shift_message(alarm, names).on_command_line}"
+            if alarm.plain and not allow_shift:
+                raise ValueError(f"{text} If the file is right as it is, pass --allow-shift.")
             # Not as a Python warning, of which only so many are shown: each file may have one.
-            tell(f"warning: {source}{where}: {shift_message(alarm, names).on_command_line}")
+            tell(f"warning: {text}")

@@ -188,7 +188,7 @@ class HoldsModel:
         """Validate X, and warn if it is unlike the training rows."""
         rows = read_rows(self, X)
         with blas_threads(1):
-            if alarm := check_batch(self._model_.seen, rows, self._threads):
+            if alarm := check_batch(self._model_.seen, rows, self._threads, missing_in(X)):
                 names = known_columns(self, X) or position_names(rows.shape[1])
                 warn(shift_message(alarm, names), ShiftWarning)
         return rows

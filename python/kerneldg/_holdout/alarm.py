@@ -1,4 +1,4 @@
-"""Whether most of a batch is unlike the sources, and how far each column has moved."""
+"""Whether a batch is plainly wrong or merely unlike the sources, and how its columns moved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base import Array, Rows
 from .._base.rows import column_blocks, dense, distinct_rows, in_memory, is_sparse
+from .._base.text import listed
 from .._model.seen import ColumnSummaries, Seen
 from .novelty import FEWEST_ROWS
 
@@ -76,7 +77,7 @@ def _moments(block: Array) -> tuple[Array, Array, Array]:
     return counts, origin + mean * unit, np.sqrt(variance) * unit
 
 
-# Whether most of a batch is unlike the sources. It looks at a small sample of the rows.
+# Whether a batch is plainly wrong, or most of it is novel. It looks at a small sample of the rows.
 
 
 _SAMPLE_ROWS = 128
@@ -86,7 +87,7 @@ _NOVEL_AMONG_FEW = 3.0
 # One wrong column among many moves no row far, so each is also judged alone. It is wrong if most
 # of its values lie this many deviations from all of the sources',
 _OUTSIDE = 0.5
-# or if it is this many times as wide as in any source domain,
+# or if it is this many times as wide as in any source domain and in all together,
 _WIDER = 3.0
 # (more if it owes that to a few of its values, as does a word that one domain favours),
 _WIDER_IN_A_FEW = 15.0
@@ -94,16 +95,49 @@ _WIDER_IN_A_FEW = 15.0
 _NARROWER = 15.0
 # A rarely seen gene may have one small value by chance, so this many must differ from the median.
 _FEWEST_VARYING = 5
+# A new domain may lie this many more deviations out, of those between the source domains.
+_BETWEEN_DOMAINS = 2.0
+# A column of codes has at most this many.
+_MOST_CODES = 10
+
+# Another normalisation changes all columns of counts, and none by much. Of at least the first and
+# at most the second of these numbers of columns,
+_COUNT_COLUMNS = 20, 200
+# this share must have changed the same way, by this factor.
+_AGREEING, _RESCALED = 0.8, 1.5
+
+# A column is lacking if its share of missing values exceeds every source domain's by this much,
+_MORE_MISSING = 0.3
+# and that matters if such columns together decide this share of the answers.
+_MATTERS = 0.1
 _NAMED = 3
+
+# At this sureness or less, most of a row's probabilities is doubt, and a command gives no answer.
+TOO_UNSURE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
 class Alarm:
     novel: float  # the share of the rows with a novelty above 1
     shift: Shift
-    wrong: Array  # (d,), the columns that are wrong on their own
+    wrong: Array  # (d,), the columns whose values are plainly wrong
+    lacking: Array  # the positions of those that are missing too often, weightiest first
+
+    @property
+    def plain(self) -> bool:
+        """Whether a column is plainly wrong. Novel rows alone may be an honest new domain."""
+        return bool(self.wrong.any() or len(self.lacking))
 
     def finding(self, names: Sequence[str]) -> str:
+        findings = [self._of_values(names)] if self.wrong.any() or not self.plain else []
+        if len(self.lacking):
+            findings.append(
+                f"The answers depend on {listed(names[j] for j in self.lacking)}, where far more "
+                "values are missing or unknown than in any training domain."
+            )
+        return " ".join(findings)
+
+    def _of_values(self, names: Sequence[str]) -> str:
         size = self.shift.size
         worst = np.lexsort((-size, ~self.wrong))[:_NAMED].tolist()
         worst = worst[:1] + [j for j in worst[1:] if self.wrong[j] or size[j] > 1]
@@ -111,11 +145,11 @@ class Alarm:
         finding = (
             f"About {self.novel:.0%} of these rows are unlike the training rows"
             if self.novel > 0.5
-            else "Most of these rows have values unlike those of the training rows"
+            else "These rows have values unlike those of the training rows"
         )
         return (
-            f"{finding}, so the answers may be wrong however sure they look. Most shifted: "
-            f"{named}. Look for another unit, an offset or a missing transform."
+            f"{finding}, so the answers may be wrong. Most shifted: {named}. Look for another "
+            "unit or coding, an offset, or a missing transform or normalisation."
         )
 
 
@@ -126,6 +160,7 @@ def _count_distinct(rows: Rows) -> int:
 def _among_no_values(rows: Array, sources: ColumnSummaries) -> Array:
     """An offset to a count or a long-tailed column stays in its range, but falls between values."""
     found = np.abs(rows.mean(axis=0) - sources.mean) > sources.deviation + sources.farthest
+    found &= sources.widest >= sources.deviation / 2  # else each domain has values of its own
     if sources.typical is None:
         return np.zeros(len(found), bool)
     for j in np.flatnonzero(found):
@@ -138,10 +173,15 @@ def _among_no_values(rows: Array, sources: ColumnSummaries) -> Array:
 
 def _wrong_columns(rows: Array, sources: ColumnSummaries) -> Array:
     beyond = np.maximum(sources.lowest - rows, rows - sources.highest)
-    outside = (beyond > _OUTSIDE * sources.deviation).mean(axis=0) > 0.5
+    # A column that is fixed within each domain has shown only a few of its values.
+    width = np.maximum(sources.widest, sources.deviation)
+    between = width * np.sqrt(1 - (sources.widest / width) ** 2)
+    margin = _OUTSIDE * sources.deviation + _BETWEEN_DOMAINS * between
+    outside = (beyond > margin).mean(axis=0) > 0.5
     wider = np.zeros_like(outside)
     for middle, factor in (np.median(rows, axis=0), _WIDER), (rows.mean(axis=0), _WIDER_IN_A_FEW):
-        wider |= (np.abs(rows - middle) > factor * sources.widest).mean(axis=0) > 0.5
+        reach = np.maximum(factor * width, 2 * sources.farthest)
+        wider |= (np.abs(rows - middle) > reach).mean(axis=0) > 0.5
     narrower = _NARROWER * rows.std(axis=0) < sources.narrowest_class
     narrower &= (rows != np.median(rows, axis=0)).sum(axis=0) >= _FEWEST_VARYING
     # A constant within the range is a column that was filled in, and no change of unit.
@@ -160,22 +200,95 @@ def _wrong_sparse_columns(rows: Rows, sources: ColumnSummaries) -> Array:
     return np.asarray(wrong)
 
 
-def check_batch(seen: Seen | None, X: Rows, threads: int) -> Alarm | None:
-    """None if all is well, or if the model has nothing to judge by."""
+def _tied_at(end: Array, rank: int, sources: ColumnSummaries) -> Array:
+    """The columns in which many source rows share the lowest value (rank 0) or the highest (-1)."""
+    assert sources.typical is not None
+    typical = dense(sources.typical[:, [rank]])[:, 0]
+    return np.asarray((np.abs(typical - end) < 1e-6 * sources.deviation) & (sources.deviation > 0))
+
+
+def _recoded(rows: Rows, sources: ColumnSummaries) -> Array:
+    """Codes that have moved by a step, as 1/2 for 0/1: one end is gone and the other is passed."""
+    found = _tied_at(sources.lowest, 0, sources) & _tied_at(sources.highest, -1, sources)
+    found &= sources.widest >= sources.deviation / 2
+    own = np.flatnonzero(found)
+    codes, slack = dense(rows[:, own]), 0.01 * sources.deviation[own]
+    above, below = codes - sources.lowest[own], sources.highest[own] - codes
+    moved = np.zeros(len(own), bool)
+    for left, passed in (above, below), (below, above):
+        moved |= (left > slack).all(axis=0) & ((passed < -slack).sum(axis=0) > 1)
+    found[own] = moved
+    for j in np.flatnonzero(moved):
+        found[own[j]] = len(np.unique(codes[:, j])) <= _MOST_CODES
+    return np.asarray(found)
+
+
+def _renormalised(rows: Rows, sources: ColumnSummaries) -> Array:
+    """Columns that are often at their floor, as counts are, and that all shrank or all grew.
+
+    Both the mean and the size of the values above the floor must move. Another mix of classes
+    moves only the first, and another depth of sequencing moves them apart.
+    """
+    found, height = np.zeros(rows.shape[1], bool), sources.mean - sources.lowest
+    own = np.flatnonzero(_tied_at(sources.lowest, 0, sources))
+    if len(own) < _COUNT_COLUMNS[0]:
+        return found
+    own = own[np.argsort(sources.deviation[own] / height[own], kind="stable")[: _COUNT_COLUMNS[1]]]
+    above = np.maximum(dense(rows[:, own]) - sources.lowest[own], 0) / height[own]
+    enough = (above > 1e-6).sum(axis=0) >= _FEWEST_VARYING
+    own, above = own[enough], above[:, enough]
+    mean = above.mean(axis=0)
+    size = (above**2).mean(axis=0) / mean / (1 + (sources.deviation[own] / height[own]) ** 2)
+    for moved in np.maximum(mean, size) < 1 / _RESCALED, np.minimum(mean, size) > _RESCALED:
+        if len(own) >= _COUNT_COLUMNS[0] and moved.mean() >= _AGREEING:
+            found[own[moved]] = True
+    return found
+
+
+def _lacking(missing: Array | None, sources: ColumnSummaries) -> Array:
+    if missing is None or sources.reliance is None or sources.most_missing is None:
+        return np.empty(0, np.intp)
+    usual, n = sources.most_missing, len(missing)
+    chance = _STANDARD_ERRORS * np.sqrt(usual * (1 - usual) / n)
+    often = np.flatnonzero(missing.mean(axis=0) > usual + np.hypot(_MORE_MISSING, chance))
+    if n < FEWEST_ROWS or sources.reliance[often].sum() < _MATTERS:
+        return np.empty(0, np.intp)
+    return np.asarray(often[np.argsort(-sources.reliance[often], kind="stable")])
+
+
+def _wrong(rows: Rows, missing: Array | None, sources: ColumnSummaries, few: bool) -> Array:
+    wrong, present = np.zeros(rows.shape[1], bool), np.full(rows.shape[1], rows.shape[0])
+    if missing is not None and missing.any() and not is_sparse(rows):
+        # Filled values would hide the measured ones, so those are repeated in their place.
+        present = present - missing.sum(axis=0)
+        turns = np.arange(len(rows))[:, np.newaxis] % np.maximum(present, 1)
+        measured = np.take_along_axis(np.argsort(missing, axis=0, kind="stable"), turns, axis=0)
+        rows = np.take_along_axis(rows, measured, axis=0)
+    if not few:
+        wrong |= (_wrong_sparse_columns if is_sparse(rows) else _wrong_columns)(rows, sources)
+    if sources.typical is not None and rows.shape[0] >= FEWEST_ROWS:
+        wrong |= _recoded(rows, sources)
+        if not few:
+            wrong |= _renormalised(rows, sources)
+    return np.asarray(wrong & (present >= FEWEST_ROWS))
+
+
+def check_batch(
+    seen: Seen | None, X: Rows, threads: int, missing: Array | None = None
+) -> Alarm | None:
+    """None if all is well, or if there is nothing to judge by. `missing` marks filled values."""
     if seen is None or seen.neighbors is None or seen.columns is None:
         return None
-    n = X.shape[0]
-    if n > _SAMPLE_ROWS:
-        X = X[np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, replace=False))]
+    if (n := X.shape[0]) > _SAMPLE_ROWS:
+        chosen = np.sort(np.random.default_rng(0).choice(n, _SAMPLE_ROWS, replace=False))
+        X, missing = X[chosen], None if missing is None else missing[chosen]
     rows = in_memory(X)
     with np.errstate(all="ignore"):
         novelty = seen.neighbors(rows, threads)
         few = _count_distinct(rows) < FEWEST_ROWS  # copies of a row count once
-        wrong = np.zeros(rows.shape[1], bool)
-        if not few:
-            judge = _wrong_sparse_columns if is_sparse(rows) else _wrong_columns
-            wrong = judge(rows, seen.columns)
-        if not wrong.any() and np.mean(novelty > (_NOVEL_AMONG_FEW if few else 1)) <= 0.5:
+        wrong, lacking = _wrong(rows, missing, seen.columns, few), _lacking(missing, seen.columns)
+        mostly_novel = np.mean(novelty > (_NOVEL_AMONG_FEW if few else 1)) > 0.5
+        if not (wrong.any() or len(lacking) or mostly_novel):
             return None
         shift = Shift.of(rows, seen.columns, seen.neighbors.scale)
-    return Alarm(float(np.mean(novelty > 1)), shift, wrong)
+    return Alarm(float(np.mean(novelty > 1)), shift, wrong, lacking)

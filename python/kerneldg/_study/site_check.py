@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._base import Array, Rows
-from .._base.frames import as_pandas, column_names
+from .._base.frames import as_pandas, column_names, missing_in
 from .._base.result_table import ResultTable
 from .._base.rows import column_blocks, dense
 from .._base.text import NameIndex, as_text, counted, listed
@@ -199,8 +199,7 @@ def shift_report(model: Any, X: Any) -> ResultTable:
     Parameters
     ----------
     model : estimator
-        An `AutoClassifier`, a model with ``calibration="domains"``, or a pipeline or search that
-        ends in one.
+        A calibrated model, or a pipeline or search that ends in one.
     X : array-like or table of shape (n_new, d)
         The rows of one domain, as `predict` takes them. They may have gaps.
 
@@ -225,13 +224,13 @@ def shift_report(model: Any, X: Any) -> ResultTable:
     return shift_table(model, X, rows_at_last_step(model, X)[1])
 
 
-def rows_at_last_step(model: Any, X: Any) -> tuple[Any, Rows]:
-    """The last step, and the rows as it reads them, with any gaps that are left."""
+def rows_at_last_step(model: Any, X: Any) -> tuple[Any, Rows, Array | None]:
+    """The last step, the rows as it reads them with any gaps left, and which values are filled."""
     sources_of([*parts_of(model)][-1])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s)Column .* not seen in training")  # it is reported
         last, reaching = reaching_last(model, X)
-    return last, read_rows(last, reaching, allow_gaps=True)
+    return last, read_rows(last, reaching, allow_gaps=True), missing_in(reaching)
 
 
 def shift_table(model: Any, X: Any, rows: Rows) -> ResultTable:
@@ -288,20 +287,24 @@ class SiteCheck:
     table: ResultTable  # from `shift_report`
     novelty: Array  # of the checked rows that reach the last step without a gap
     alarm: str | None
+    refused: bool = False  # whether a column is plainly wrong
 
     @classmethod
     @never_refusing()
     def of(cls, model: Any, X: Any, site: str | None, n_rows: int) -> Self:
         """X is a sample of the site's `n_rows` rows, in random order."""
-        last, rows = rows_at_last_step(model, X)
+        last, rows, filled = rows_at_last_step(model, X)
         table, whole = shift_table(model, X, rows), dense(rows)
-        whole = whole[~np.isnan(whole).any(axis=1)]
-        novelty, message = np.empty(0), None
+        complete = ~np.isnan(whole).any(axis=1)
+        whole, novelty, alarm = whole[complete], np.empty(0), None
         if len(whole):
             novelty = Model(0, (sources_of(last)[0],)).transform(whole)
-            if alarm := check_batch(seen_by(last), whole[:JUDGED_ROWS], 0):
-                message = alarm.finding(input_names(model))
-        return cls(site, n_rows, rows.shape[0], table, novelty, message)
+            filled = None if filled is None else filled[complete][:JUDGED_ROWS]
+            alarm = check_batch(seen_by(last), whole[:JUDGED_ROWS], 0, filled)
+        message = alarm.finding(input_names(model)) if alarm else None
+        return cls(
+            site, n_rows, rows.shape[0], table, novelty, message, bool(alarm and alarm.plain)
+        )
 
     @property
     def name(self) -> str:
@@ -332,7 +335,7 @@ class SiteCheck:
     @property
     def verdict(self) -> str:
         if self.alarm:
-            return f"Alarm: {self.alarm}"
+            return f"Alarm: {self.alarm}" + " `kerneldg predict` refuses such rows." * self.refused
         if self.novel is None:
             return "No verdict: every row has a gap, which this model does not fill."
         if self.shifted:
@@ -363,6 +366,7 @@ class SiteCheck:
             "rows_checked": self.n_checked,
             "novel": self.novel,
             "alarm": self.alarm is not None,
+            "refused": self.refused,
             "verdict": self.verdict,
             "columns": [
                 {"name": name, **dict(zip(keys, row, strict=True))}
