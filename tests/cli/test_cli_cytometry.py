@@ -111,7 +111,7 @@ def test_each_file_has_its_own_alarm_and_its_unassigned(run):
     run(FIT)
     for name, gain in {"a": 1, "b": 1e4, "c": 1, "d": 1e4}.items():
         write(f"new/{name}.fcs", DYES * [1, 1, gain] + [0, 0, 100 * (gain - 1)])
-    out, err = run("predict m.kdg new --unassigned --frequencies f.csv")
+    out, err = run("predict m.kdg new --allow-shift --unassigned --frequencies f.csv")
     warned = [line.split()[1] for line in err.splitlines() if line.startswith("warning")]
     assert warned == [f"{Path('new', name)}.fcs:" for name in "bd"]
     cells, table = parse(out), pd.read_csv("f.csv")
@@ -119,7 +119,7 @@ def test_each_file_has_its_own_alarm_and_its_unassigned(run):
     assert_array_equal(left["count"], (cells.prediction == "").groupby(cells.file).sum())
     assert (left.share > 0.5).tolist() == [False, True, False, True]
     assert_allclose(table.groupby("sample").share.sum(), 1)
-    (site,) = json.loads(run("check m.kdg new/b.fcs --json")[0])["sites"]
+    (site,) = json.loads(run("check m.kdg new/b.fcs --json", status=3)[0])["sites"]
     assert site["alarm"]
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import warnings
 from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
@@ -59,9 +60,9 @@ def fit(run, table, method="mda"):
     return kdg.load("m.kdg")
 
 
-def on(run, command, table, *options):
+def on(run, command, table, *options, status=0):
     table.to_csv("new.csv", index=False)
-    return run(command, "m.kdg", "new.csv", *options)
+    return run(command, "m.kdg", "new.csv", *options, status=status)
 
 
 def parse(text):
@@ -168,11 +169,84 @@ def test_one_alarm_for_a_file_whose_last_site_is_wrong(run, monkeypatch, command
         (new[FEATURES], ", rows "),
         (wrong[FEATURES], ": "),
     ):
-        (line,) = on(run, command, file)[1].splitlines()
+        out, err = on(run, command, file, status=1)
+        assert not out
+        assert err.startswith(f"kerneldg: error: new.csv{where}")
+        assert "Most shifted: c (" in err
+        on(run, command, file, "-o", "out.csv", status=1)
+        assert not Path("out.csv").exists()
+        out, err = on(run, command, file, "--allow-shift")
+        assert len(parse(out)) == len(file)
+        (line,) = err.splitlines()
         assert line.startswith(f"warning: new.csv{where}")
         assert "Most shifted: c (" in line
         assert line.endswith("`kerneldg check` shows every column.")
     assert not on(run, command, pd.concat([table] * 6).sort_values("a")[FEATURES])[1]
+
+
+def test_guesses_get_no_answer_and_keep_their_place(run):
+    model = fit(run, table := make_table())
+    table.loc[[3, 9], FEATURES] += 300
+    table.loc[5, FEATURES] = np.nan
+    out, err = on(run, "predict", table, "--sets=0.9", "--frequencies=f.csv")
+    blank = parse(out) == ""
+    assert np.flatnonzero(blank.any(axis=1)).tolist() == [3, 5, 9]
+    assert blank.loc[[3, 5, 9]].all(axis=None)
+    assert "No answer for 2 of 150 rows, far" in err
+    assert "No answer for 1 of 150 rows, with no values" in err
+    assert pd.read_csv("f.csv").groupby("class")["count"].sum()["unassigned"] == 3
+    result = parse(on(run, "predict", table, "--allow-shift")[0])
+    assert_array_equal(result.prediction, np.where(table.index == 5, "", model.predict(table)))
+
+
+def with_flag():
+    table = make_table(classes=2)
+    return table.assign(flag=(table.kind == "k1") * (table.index % 7 > 0) * 1, a=table.a / 9)
+
+
+@pytest.mark.parametrize("mistake", [lambda t: t.flag + 1, lambda t: t.flag.where(t.index < 15)])
+def test_another_coding_and_a_lacking_column_are_refused_and_warned_of(run, mistake):
+    model = fit(run, table := with_flag())
+    assert not on(run, "predict", table)[1]
+    wrong = table.assign(flag=mistake, site=table.index)  # no site can be judged alone
+    assert "flag" in on(run, "predict", wrong, status=1)[1]
+    assert json.loads(on(run, "check", wrong, "--json", status=3)[0])["sites"][-1]["refused"]
+    with pytest.warns(kdg.ShiftWarning, match="flag"):
+        model.predict(wrong)
+
+
+def test_a_column_fixed_in_each_site_or_lacking_at_one_is_no_mistake(run):
+    table = with_flag()
+    table["tesla"] = table.site.map({"s0": 1.5, "s1": 1.5, "s2": 3})
+    table["flag"] = table.flag.where(table.site != "s0")
+    fit(run, table)
+    assert "warning" not in on(run, "predict", table)[1]
+    on(run, "check", table)
+
+
+def test_counts_in_another_normalisation_are_refused(run):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    rates = rng.uniform(0.2, 0.8, (2, 40))[y]
+
+    def logged(depth, total):
+        counts = rng.poisson(depth * rates)
+        return pd.DataFrame(np.log1p(counts * total / depth)).add_prefix("g")
+
+    fit(run, logged(1, 5).assign(kind=y, site=np.arange(300) % 3))
+    on(run, "predict", logged(2, 5))
+    assert "normalisation" in on(run, "predict", logged(1, 1), status=1)[1]
+
+
+def test_fit_and_info_give_coverage_by_class_and_no_ids_give_no_sets(run):
+    fit(run, table := make_table(300).assign(kind=lambda t: t.kind.where(t.index > 5, "rare")))
+    found = json.loads(run("info", "m.kdg", "--json")[0])["held_out"]["by_class"]
+    assert found.pop("rare") == {"coverage": 1, "rows": 6, "always": True}
+    assert all(0.9 <= own["coverage"] < 0.95 for own in found.values())
+    assert "rare always in the set" in run("info", "m.kdg")[0]
+    with warnings.catch_warnings(action="ignore"):
+        kdg.save(kdg.AutoRegressor().fit(table[FEATURES][:60], table.a[:60]), "m.kdg")
+    assert "without domain ids" in run("info", "m.kdg")[0]
+    assert "--domain" in run("predict", "m.kdg", "absent.csv", "--interval=0.9", status=1)[1]
 
 
 def test_a_domain_column_that_is_there_twice_does_not_stop_predict(run):
@@ -199,7 +273,7 @@ def test_check_reports_each_site_as_the_library_does(run, monkeypatch):
     model = fit(run, table)
     table.loc[table.site == "s1", [name, "site"]] = 50.0, site
     monkeypatch.setattr(limits, "CHUNK_CELLS", 200)
-    found = json.loads(on(run, "check", table, "--json", "--report=r.html")[0])["sites"]
+    found = json.loads(on(run, "check", table, "--json", "--report=r.html", status=3)[0])["sites"]
     assert {each["site"]: each["alarm"] for each in found} == {"s0": False, site: True, "s2": False}
     for each in found:
         rows = table[table.site == each["site"]]
@@ -211,7 +285,7 @@ def test_check_reports_each_site_as_the_library_does(run, monkeypatch):
     assert "&lt;i&gt;c&amp; is 50 in every row" in page
     assert name not in page
     assert "<script" not in page
-    assert on(run, "check", table.drop(columns="site"))[0].startswith("All rows: 150 rows.")
+    assert on(run, "check", table[table.site == "s0"][FEATURES])[0].startswith("All rows: 50 rows.")
 
 
 def test_check_takes_gaps_that_a_model_from_python_would_refuse(run):

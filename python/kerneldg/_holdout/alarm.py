@@ -97,6 +97,8 @@ _NARROWER = 15.0
 _FEWEST_VARYING = 5
 # A new domain may lie this many more deviations out, of those between the source domains.
 _BETWEEN_DOMAINS = 2.0
+# With this share of its rows at the sources' lowest value, a column has no offset.
+_AT_FLOOR = 0.25
 # A column of codes has at most this many.
 _MOST_CODES = 10
 
@@ -112,8 +114,9 @@ _MORE_MISSING = 0.3
 _MATTERS = 0.1
 _NAMED = 3
 
-# At this sureness or less, most of a row's probabilities is doubt, and a command gives no answer.
-TOO_UNSURE = 1 / 3
+# At this sureness or less a command gives no answer. That is a novelty of 1.65, which about 0.05%
+# of ordinary held-out rows reach: an encoder damps far values, so even wild rows stay near 2.
+TOO_UNSURE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,15 +181,20 @@ def _wrong_columns(rows: Array, sources: ColumnSummaries) -> Array:
     between = width * np.sqrt(1 - (sources.widest / width) ** 2)
     margin = _OUTSIDE * sources.deviation + _BETWEEN_DOMAINS * between
     outside = (beyond > margin).mean(axis=0) > 0.5
-    wider = np.zeros_like(outside)
-    for middle, factor in (np.median(rows, axis=0), _WIDER), (rows.mean(axis=0), _WIDER_IN_A_FEW):
-        reach = np.maximum(factor * width, 2 * sources.farthest)
-        wider |= (np.abs(rows - middle) > reach).mean(axis=0) > 0.5
+    wider, wider_in_a_few = (
+        (np.abs(rows - middle) > np.maximum(factor * width, 2 * sources.farthest)).mean(0) > 0.5
+        for middle, factor in ((np.median(rows, 0), _WIDER), (rows.mean(0), _WIDER_IN_A_FEW))
+    )
+    # A count that is still often at its floor has only become commoner.
+    lifted = (np.abs(rows - sources.lowest) < 0.01 * sources.deviation).mean(axis=0) < _AT_FLOOR
     narrower = _NARROWER * rows.std(axis=0) < sources.narrowest_class
     narrower &= (rows != np.median(rows, axis=0)).sum(axis=0) >= _FEWEST_VARYING
     # A constant within the range is a column that was filled in, and no change of unit.
-    within = (narrower | _among_no_values(rows, sources)) & (np.ptp(rows, axis=0) > 0)
-    return np.asarray((outside | wider | within) & (sources.deviation > 0))
+    within = (narrower | (_among_no_values(rows, sources) & lifted)) & (np.ptp(rows, axis=0) > 0)
+    reshaped = (wider & lifted) | wider_in_a_few | within
+    if sources.most_missing is not None:  # the sources' spread may be that of filled values
+        reshaped &= sources.most_missing < 0.5
+    return np.asarray((outside | reshaped) & (sources.deviation > 0))
 
 
 def _wrong_sparse_columns(rows: Rows, sources: ColumnSummaries) -> Array:
