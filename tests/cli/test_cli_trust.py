@@ -285,7 +285,8 @@ def test_check_reports_each_site_as_the_library_does(run, monkeypatch):
     assert "&lt;i&gt;c&amp; is 50 in every row" in page
     assert name not in page
     assert "<script" not in page
-    assert on(run, "check", table[table.site == "s0"][FEATURES])[0].startswith("All rows: 50 rows.")
+    ordinary = table[table.site == "s0"].drop(columns="site")
+    assert on(run, "check", ordinary)[0].startswith("All rows: 50 rows.")
 
 
 def test_check_takes_gaps_that_a_model_from_python_would_refuse(run):
@@ -313,11 +314,13 @@ def test_samples_are_bounded_and_do_not_depend_on_the_chunks(monkeypatch):
 
 
 @pytest.mark.skipif(not HEART.exists(), reason="needs the heart table under KERNELDG_DATA")
-@pytest.mark.parametrize("sources", ["cleveland hungarian", "hungarian va", "switzerland"])
-def test_check_exposes_the_heart_hospitals_faults(run, sources):
+@pytest.mark.parametrize(
+    ("sources", "status"), [("cleveland hungarian", 3), ("hungarian va", 0), ("switzerland", 3)]
+)
+def test_check_exposes_the_heart_hospitals_faults(run, sources, status):
     table = pd.read_csv(HEART, dtype=str).rename(columns={"disease": "kind", "hospital": "site"})
     fit(run, table[table.site.isin(sources.split())])
-    found = json.loads(on(run, "check", table, "--json")[0])["sites"]
+    found = json.loads(on(run, "check", table, "--json", status=status)[0])["sites"]
 
     def having(words):
         return {each["site"] for each in found if any(n.startswith(words) for n in each["notes"])}
