@@ -65,7 +65,7 @@ def test_a_mean_or_a_sum_over_rows_stays_with_its_domain(scoring, of_hits):
 def test_a_constant_comes_last():
     always = DummyClassifier(strategy="constant", constant=1)
     result = kdg.compare({"always": always}, X + 3 * y[:, None], y, animal, scoring="f1")
-    assert_allclose(result.mean, [metrics.f1_score(y, y * 0 + 1), 1, 1])
+    assert_allclose(result.mean, [metrics.f1_score(y, y * 0 + 1), 1, 1, 1])
 
 
 def test_the_interval_is_the_jackknife_over_domains():
