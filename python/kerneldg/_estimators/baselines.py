@@ -431,7 +431,12 @@ class PooledLinear(PooledModel):
     """The search and the training of logistic and ridge regression."""
 
     def _regression(self, value: float) -> Any:
-        return LogisticRegression(C=value, max_iter=300) if is_classifier(self) else Ridge(value)
+        if not is_classifier(self):
+            return Ridge(value)
+        model = LogisticRegression(solver="lbfgs", max_iter=300)
+        # scikit-learn 1.10 replaces C by its inverse.
+        penalty = {"alpha": 1 / value} if hasattr(model, "alpha") else {"C": value}
+        return model.set_params(**penalty)
 
     def _search(self, rows: Training, scorer: Any, seed: int) -> Parameters:
         sample, class_weight = _sample(rows, BASELINE_ROWS, seed), self._class_weight
