@@ -274,6 +274,7 @@ def test_help_loads_no_heavy_library():
     assert "kerneldg compare data.csv" in done.stdout
 
 
+@pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")  # one hospital is mostly novel
 def test_the_heart_table_gives_what_its_arrays_do(run):
     folder = Path(os.environ.get("KERNELDG_DATA", "no data"))
     if not (folder / "files/heart.csv").exists():

@@ -137,7 +137,7 @@ def test_the_other_commands_agree_with_the_table(run):
         for suffix in "csv", "h5ad":
             run(f"fit t.{suffix} {FIT} --drop w,G11")
             run(command.format(suffix))
-            lines = (x for x in run.out.splitlines() if x.startswith("mda") or '"name"' in x)
+            lines = (x for x in run.out.splitlines() if x.startswith("kfd") or '"name"' in x)
             outputs.append([line.split()[:6] for line in lines])  # the seventh is a time
         assert outputs[0] == outputs[1] != []
     run("compare t.h5ad --label kind --domain donor --methods mda --predictions held.csv")
