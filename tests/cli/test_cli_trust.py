@@ -286,7 +286,7 @@ def test_check_reports_each_site_as_the_library_does(run, monkeypatch):
     assert name not in page
     assert "<script" not in page
     ordinary = table[table.site == "s0"].drop(columns="site")
-    assert on(run, "check", ordinary)[0].startswith("All rows: 50 rows.")
+    assert on(run, "check", ordinary)[0].startswith(f"All rows: {len(ordinary)} rows.")
 
 
 def test_check_takes_gaps_that_a_model_from_python_would_refuse(run):
