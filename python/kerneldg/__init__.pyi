@@ -39,6 +39,7 @@ from ._estimators.search import ProjectionCV as ProjectionCV
 from ._estimators.trust import novelty as novelty
 from ._estimators.trust import predict_interval as predict_interval
 from ._estimators.trust import predict_set as predict_set
+from ._estimators.update import update as update
 from ._files.model_file import load as load
 from ._files.model_file import load_metadata as load_metadata
 from ._files.model_file import save as save

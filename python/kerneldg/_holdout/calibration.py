@@ -16,6 +16,7 @@ from .._model.heads import Blend, Chain, Temperature, log_mean
 from .._model.model import Model
 from .._model.record import Head, softmax
 from .._model.seen import Seen
+from .correction import learn_prior
 from .folds import FOLDS, Trial
 from .landmarks import Grouping
 from .novelty import observe
@@ -158,7 +159,9 @@ def calibrated(
         model = replace(model, head=head)
         if grouping:
             neighbors, columns, doubt = observe(model, grouping, trial.whole_domains, threads)
-            seen = replace(seen, neighbors=neighbors, columns=columns, doubt=doubt)
+            adjusted = answers if rows.values is not None else own.adjusted(answers)
+            prior = learn_prior(trial, adjusted, neighbors.scale, grouping.seed, threads)
+            seen = replace(seen, neighbors=neighbors, columns=columns, doubt=doubt, prior=prior)
     return replace(model, seen=seen)
 
 

@@ -191,7 +191,7 @@ _FAR, _WITHOUT_DOMAINS = (1.5, 3.0), 2
 # It also falls between these shares of the answer, for the columns that a row lacks.
 _LACKING = 0.5, 0.9
 # Of a column that this share of the sources lack, calibration has seen enough missing values.
-_OFTEN_MISSING = 0.1
+OFTEN_MISSING = 0.1
 _LEAST_SURENESS = 0.02
 # Those shares come from this many rows, and as many blocks of columns.
 _PROBED = 64
@@ -207,7 +207,7 @@ def observe(
     if missing is not None:
         shares = _reliance(model, sample, columns.mean, threads)
         columns = replace(columns, reliance=shares, most_missing=missing[1])
-        reliance = shares * np.clip(1 - missing[0] / _OFTEN_MISSING, 0, 1)
+        reliance = shares * np.clip(1 - missing[0] / OFTEN_MISSING, 0, 1)
     doubt = Doubt(far_from, far_to, reliance, *_LACKING, _LEAST_SURENESS)
     return _neighbors(grouping, scale, whole_domains, threads), columns, doubt
 

@@ -6,11 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from .._base import Array, Rows
-from .._base.rows import row_slices
+from .._base.rows import divided, row_slices
 from .answers import Answers
 from .heads import Blend
 from .record import Head, Record, Step, record, through
 from .seen import Seen
+from .steps import Expansion
+
+
+@record
+class Correction(Record):
+    """What a new site's labels added: ``slope * answers + expansion(x / scale)``."""
+
+    slope: float
+    scale: Array  # (d,)
+    expansion: Expansion  # a column for each class, or one
+    n_rows: int  # of all updates
+
+    def __call__(self, answers: Array, X: Rows, threads: int) -> Array:
+        added = self.expansion(divided(X, self.scale), threads)
+        return np.asarray(self.slope * answers + added.reshape(answers.shape))
 
 
 @record
@@ -23,6 +38,7 @@ class Model(Record):
     classes: Array | None = None  # what the head's codes stand for; None for values
     columns: tuple[str, ...] | None = None  # the inputs' names
     seen: Seen | None = None  # only after calibration
+    correction: Correction | None = None  # only after an update
 
     @cached_property
     def needs_batch(self) -> bool:
@@ -67,6 +83,8 @@ class Model(Record):
 
     def predict(self, X: Rows, threads: int = 0) -> Array:
         """Labels, or values."""
+        if self.correction and self.classes is not None:
+            return np.asarray(self.classes[self.scores(X, threads).argmax(axis=1)])
 
         def named(Z: Rows, threads: int) -> Array:
             answers = self._head.predict(Z, threads)
@@ -81,7 +99,11 @@ class Model(Record):
         return self.head
 
     def _answer(self, X: Rows, threads: int, function: Callable[[Rows, int], Array]) -> Array:
-        return self._map_rows(X, lambda rows: function(through(self.steps, rows, threads), threads))
+        def corrected(rows: Rows) -> Array:
+            answers = function(through(self.steps, rows, threads), threads)
+            return self.correction(answers, rows, threads) if self.correction else answers
+
+        return self._map_rows(X, corrected)
 
     def _map_rows(self, X: Rows, function: Callable[[Rows], Array]) -> Array:
         """Apply a function to a chunk of rows at a time, unless the model needs them all."""

@@ -32,8 +32,8 @@ from .heads import (
     Temperature,
     WeightedSum,
 )
-from .model import Model
-from .seen import ColumnSummaries, Doubt, HeldOut, Neighbors, Seen
+from .model import Correction, Model
+from .seen import ColumnSummaries, Doubt, HeldOut, Neighbors, Prior, Seen
 from .steps import (
     AlignBatch,
     Arcsinh,
@@ -111,6 +111,7 @@ DOUBT = part(
     lacking_to=NUMBER,
     least=NUMBER,
 )
+PRIOR = part("prior", Prior, bandwidth=NUMBER, of_offsets=NUMBER, of_function=NUMBER)
 SEEN = part(
     "seen",
     Seen,
@@ -120,8 +121,12 @@ SEEN = part(
     by_class=Maybe(Many(HELD_OUT)),
     doubt=Maybe(DOUBT),
     without_ids=Maybe(BOOLEAN),
+    prior=Maybe(PRIOR),
 )
 
+CORRECTION = part(
+    "correction", Correction, slope=NUMBER, scale=floats("d"), expansion=STEP, n_rows=INTEGER
+)
 MODEL = part(
     "model",
     Model,
@@ -131,6 +136,7 @@ MODEL = part(
     head=Maybe(HEAD),
     classes=Maybe(LABELS),
     seen=Maybe(SEEN),
+    correction=Maybe(CORRECTION),
 )
 KERNEL = part(
     "kernel",

@@ -12,7 +12,7 @@ from .record import Record, Step, record
 # No summary is made of fewer rows than this.
 GROUP_ROWS = 10
 # Held-out values are kept as the means of at most this many bins.
-_BINS = 100
+_BINS, _FEW_BINS = 100, 6
 # The coverage at which each held-out domain's own is kept.
 REPORTED_COVERAGE = 0.9
 
@@ -48,8 +48,11 @@ class HeldOut(Record):
         means = np.add.reduceat(values, edges[:-1]) / np.diff(edges)
         means = means.clip(values[edges[:-1]], values[edges[1:] - 1])  # ties stay exact
         # By Samuelson's inequality this is below every row, so few rows still give a cutoff.
-        floor = means[0] - np.sqrt(edges[1]) * (values[: edges[1]] - values[0]).std()
-        steps = np.r_[min(floor, values[0]), means]
+        deviation = (values[: edges[1]] - values[0]).std()
+        floor = min(means[0] - np.sqrt(edges[1]) * deviation, values[0])
+        # Among very few, the usual cutoffs lie within the first bin, and need steps there.
+        within = means[0] - deviation * np.array([1.2, 0.8, 0.4] if k < _FEW_BINS else [])
+        steps = np.r_[floor, within, means]
         # Each has the rank of the first row that reaches it, rounded up to hide that row's weight.
         ranks = np.maximum(np.ceil(np.cumsum(weights)[np.searchsorted(values, steps)] - 1e-9), 1)
         summary = HeldOut(steps, np.diff(ranks, prepend=0), None, whole_domains, 1.0, n, none, True)
@@ -151,6 +154,15 @@ class Doubt(Record):
 
 
 @record
+class Prior(Record):
+    """How far an update may move the model: variances in log odds, or over that of the noise."""
+
+    bandwidth: float  # of its Laplacian kernel, on columns in the scale of `Neighbors`
+    of_offsets: float
+    of_function: float
+
+
+@record
 class Seen(Record):
     """A precomputed kernel has no columns, and so only held-out scores."""
 
@@ -160,6 +172,7 @@ class Seen(Record):
     by_class: tuple[HeldOut, ...] | None = None  # None for values, and in older files
     doubt: Doubt | None = None
     without_ids: bool | None = None  # true if the fit was given no domain ids
+    prior: Prior | None = None
 
     def cutoffs(self, coverage: float) -> Array:
         """The probability that puts each class in a set; or one value for all."""
