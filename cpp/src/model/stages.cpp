@@ -14,6 +14,18 @@ std::vector<Input> inputs_of(const Node& table, Index count) {
   return inputs;
 }
 
+Slot corrected(Builder& b, const Node& node, Slot answers, Slot in) {
+  const double slope = node.of_kind("correction")["slope"].number();
+  const Slot added = read_steps(b, node["steps"], finite(b, in));
+  node["steps"].expect(added.width == answers.width, "give a value for each answer");
+  node.ignore("n_rows");
+  return b.program.add({answers, added}, answers.width, [=](Block& block, Matrix<double> out) {
+    for (Index at = 0; at < out.rows * out.cols; ++at) {
+      out.data[at] = slope * block[answers].data[at] + block[added].data[at];
+    }
+  });
+}
+
 }  // namespace
 
 Stages::Stages(const Node& stages, double allowance) : program(allowance) {
@@ -47,7 +59,7 @@ Stages::Stages(const Node& stages, double allowance) : program(allowance) {
       read_answers(b, model, answer, in, missing);
       break;
     }
-    for (const char* field : {"columns", "classes", "seen"}) model.ignore(field);
+    for (const char* field : {"columns", "classes", "seen", "correction"}) model.ignore(field);
     const auto& steps = model["steps"].items();
     missing.reset();
     if (!answer && steps.size() == 1 && steps[0].kind() == "table") {
@@ -77,7 +89,7 @@ void Stages::read_answers(Builder& b, const Node& model, const std::optional<Ans
   if (answer && meaning != Answer::Meaning::value) classes = answer->scores.width;
   std::optional<Slot> sureness;
   if (const Node& seen = model["seen"]) {
-    seen.of_kind("seen").ignore("columns");
+    for (const char* field : {"columns", "prior"}) seen.of_kind("seen").ignore(field);
     held_out.emplace(program, seen["held_out"]);
     if (seen["by_class"]) {
       for (const Node& own : seen["by_class"].items(classes)) by_class.emplace_back(program, own);
@@ -92,7 +104,9 @@ void Stages::read_answers(Builder& b, const Node& model, const std::optional<Ans
     }
   }
   if (!answer) return;
-  const Slot raw = answer->scores;  // Every answer below follows from this slot.
+  const Node& correction = model["correction"];
+  // Every answer below follows from this slot.
+  const Slot raw = correction ? corrected(b, correction, answer->scores, in) : answer->scores;
   scores = program.plan(raw);
   std::vector<Slot> needs{raw};
   if (sureness) needs.push_back(*sureness);

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from .._holdout.novelty import OFTEN_MISSING, summarize
 from .._model.model import Correction, Model
 from .._model.record import softmax
 from .._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors, Prior, Seen
-from .._model.steps import Expansion
+from .._model.steps import Expansion, Scale
 from .base import answers_of, reaching_last
 from .inputs import continuous_values, read_rows, read_y
 from .trust import sources_of
@@ -111,7 +111,7 @@ class _Problem:
 
 
 def _cutoffs(seen: Seen, rows: Training, values: Array) -> Seen:
-    """From the site's rows, where they are enough. A class that is rare there errs to be included."""
+    """From the site's rows, if enough. A class that is rare there errs toward being included."""
     if len(values) < GROUP_ROWS:
         return replace(seen, held_out=replace(seen.held_out, factor=1.0))
 
@@ -209,9 +209,10 @@ def _updated(
     weights, offsets, earlier = whitening @ W[1:], W[0], model.correction
     slope *= factor
     if earlier:  # its landmarks are the first of these
-        weights[: len(earlier.expansion.weights)] += slope * earlier.expansion.weights
+        before = cast(Expansion, earlier.steps[-1])
+        weights[: len(before.weights)] += slope * before.weights
         offsets, slope, n = (
-            offsets - slope * earlier.expansion.offset,
+            offsets - slope * before.offset,
             slope * earlier.slope,
             n + earlier.n_rows,
         )
@@ -231,7 +232,11 @@ def _updated(
     )
     seen = _cutoffs(seen, problem.rows, problem.fit_of(best[2]))
     report = {"n_rows": len(raw), "before": problem.scores(start), "after": best[0]}
-    return replace(model, seen=seen, correction=Correction(slope, near.scale, expansion, n)), report
+    return replace(
+        model,
+        seen=seen,
+        correction=Correction(slope, (Scale(0 * near.scale, near.scale), expansion), n),
+    ), report
 
 
 def update(model: Any, X: Any, y: Any) -> Any:

@@ -112,7 +112,12 @@ def rows_held(estimator: Any, *, answers_only: bool = False) -> list[str]:
     models = [model for model in map(model_of, parts) if model is not None]
     roots: list[Record] = [*models]
     if answers_only:
-        roots = [root for model in models for root in (*model.steps, model.head) if root]
+        roots = [
+            root
+            for model in models
+            for root in (*model.steps, model.head, model.correction)
+            if root
+        ]
     found = [_TOO_FEW] * _too_few(parts) + list(_in_records(roots))
     # Encoders have counted their rows for as long as they have withheld such values.
     if any(isinstance(p, TableEncoder) and not hasattr(p, "n_samples_seen_") for p in parts):

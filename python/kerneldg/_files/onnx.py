@@ -618,6 +618,10 @@ def _add_outputs(
         g.output("features", z, g.dtype, model.transform(np.zeros((1, model.n_inputs))).shape[1])
         return
     raw, seen = add_head(model.head, g, z), model.seen  # every answer below follows from `raw`
+    if correction := model.correction:
+        added = add_steps(correction.steps, g, x)
+        added = g.take(added, 0) if model.classes is None else added
+        raw = g("Add", g("Mul", raw, correction.slope), added)
     # A graph cannot raise an error. This is NaN for a row that is not finite, and otherwise 0.
     flaw = g.sum(g("Sub", x, x), 1, keepdims=True)
     novelty, sureness = None, g("Add", flaw, 1)

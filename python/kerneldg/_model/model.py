@@ -6,25 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from .._base import Array, Rows
-from .._base.rows import divided, row_slices
+from .._base.rows import row_slices
 from .answers import Answers
 from .heads import Blend
 from .record import Head, Record, Step, record, through
 from .seen import Seen
-from .steps import Expansion
 
 
 @record
 class Correction(Record):
-    """What a new site's labels added: ``slope * answers + expansion(x / scale)``."""
+    """What a new site's labels added: `slope` times the answers, plus the result of `steps`."""
 
     slope: float
-    scale: Array  # (d,)
-    expansion: Expansion  # a column for each class, or one
+    steps: tuple[Step, ...]  # from the model's input to a column for each class, or one
     n_rows: int  # of all updates
 
     def __call__(self, answers: Array, X: Rows, threads: int) -> Array:
-        added = self.expansion(divided(X, self.scale), threads)
+        added = through(self.steps, X, threads)
         return np.asarray(self.slope * answers + added.reshape(answers.shape))
 
 

@@ -124,9 +124,7 @@ SEEN = part(
     prior=Maybe(PRIOR),
 )
 
-CORRECTION = part(
-    "correction", Correction, slope=NUMBER, scale=floats("d"), expansion=STEP, n_rows=INTEGER
-)
+CORRECTION = part("correction", Correction, slope=NUMBER, steps=Many(STEP), n_rows=INTEGER)
 MODEL = part(
     "model",
     Model,

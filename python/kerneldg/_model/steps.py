@@ -4,7 +4,7 @@ import numpy as np
 
 from .._base import Array, Rows, sparse
 from .._base.native import Kernel
-from .._base.rows import dense, precision, row_slices
+from .._base.rows import dense, divided, is_sparse, precision, row_slices
 from .record import Step, record, through
 
 # Steps that treat each column on its own.
@@ -31,7 +31,9 @@ class Scale(Step):
     center: Array  # (d,)
     scale: Array  # (d,)
 
-    def __call__(self, X: Rows, threads: int = 0) -> Array:
+    def __call__(self, X: Rows, threads: int = 0) -> Rows:
+        if is_sparse(X) and not self.center.any():
+            return divided(X, self.scale)
         return np.asarray((dense(X) - self.center) / self.scale)
 
 
