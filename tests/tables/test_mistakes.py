@@ -65,6 +65,14 @@ def test_a_short_code_has_two_readings(values, codes):
     assert len(kdg.TableEncoder(features=["v"]).fit_transform(table)) == len(table)
 
 
+def test_a_short_code_is_a_value_in_rows_that_are_far_in_their_other_columns():
+    encoder = kdg.TableEncoder().fit(rows := TABLE[["a", "b"]])
+    far = rows[:5].assign(a=-9.0, b=rows.b.max() + 5.1 * rows.b.std())
+    assert (encoder.transform(far)[:, 0] < -3).all()
+    with pytest.raises(ValueError, match="'a' has -9"):
+        encoder.transform(rows[:5].assign(a=-9.0))
+
+
 def test_a_saved_model_and_its_predictor_read_codes_as_missing(tmp_path):
     model = make_pipeline(kdg.TableEncoder(), kdg.KFD(n_landmarks=8))
     kdg.save(model.fit(TABLE[["a", "b"]], y, kfd__groups=SITE), tmp_path / "m.kdg")

@@ -7,7 +7,7 @@ refused, and the message names the option for each.
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -34,6 +34,9 @@ from . import disclosure
 _FEWEST_ROWS = 20
 # Most columns are cleared on so many rows, and only the others are read whole.
 _SAMPLE_ROWS = 256
+
+# A value is unusual this many deviations from its column's mean.
+_UNUSUAL = 3
 
 _REFUSES = ContextVar("refuses", default=True)
 
@@ -137,7 +140,11 @@ def code_limits(values: Array, removed: Array) -> Array:
 
 
 def screen_new_numbers(
-    values: Array, names: Sequence[str], limits: Array, kept: Collection[str]
+    values: Array,
+    names: Sequence[str],
+    limits: Array,
+    kept: Collection[str],
+    standardised: Callable[[Array], Array],
 ) -> None:
     """Put NaN for the codes at or beyond `limits`, or refuse those that may be real."""
     beyond = (values <= limits[0]) | (values >= limits[1])
@@ -155,6 +162,11 @@ def screen_new_numbers(
                 others = far[~coded & (far != 0)]
                 shifted = np.count_nonzero((others <= limits[0, j]) == (code <= limits[0, j]))
                 if not _REFUSES.get() or shifted > count or (code == 0 and limits[0, j] < 0):
+                    continue
+                # Nor is it a code in rows of another kind, most of whose other values are far too.
+                own = np.delete(standardised(rows := values[column == code]), j, axis=1)
+                uncoded = ~np.isin(np.delete(rows, j, axis=1), [0, *CODES])
+                if 2 * np.count_nonzero(uncoded & (np.abs(own) > _UNUSUAL)) > own.size:
                     continue
                 if count >= _SLIPS * len(column):
                     _refuse_code(names[j], code, "every training value")

@@ -408,6 +408,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         limits[:, self._table.numeric] = self.code_limits_
         return limits
 
+    def _standardised(self, values: Array) -> Array:
+        """In deviations from the training means, or zeros if those were not kept."""
+        centered = through(self._first_steps, values) - self.mean_
+        return np.asarray(centered / self.scale_ * bool(self.with_scale))
+
     @property
     def _first_steps(self) -> tuple[Step, ...]:
         """What comes before the statistics are taken."""
@@ -527,7 +532,9 @@ def read_columns(encoder: TableEncoder, X: Any) -> tuple[Array, list[Categories]
     values = numbers_of(frame, positions[:start], encoder.numeric_)
     if hasattr(encoder, "code_limits_"):  # which an encoder from an earlier release lacks
         as_given = encoder._as_given()
-        screening.screen_new_numbers(values, encoder.numeric_, encoder.code_limits_, as_given)
+        screening.screen_new_numbers(
+            values, encoder.numeric_, encoder.code_limits_, as_given, encoder._standardised
+        )
         for name, cells in zip(encoder.categories_, categories, strict=True):
             if name not in as_given and (cells.codes < 0).any():
                 counts, rare = np.bincount(cells.rows), encoder.rare_share_.get(name, 0)
