@@ -96,6 +96,8 @@ DOUBTING = {
     "1-NN": lambda: [kdg.KFD(head="1nn")],
     "behind a scaler": lambda: [StandardScaler(), kdg.MDA()],
     "regressor": lambda: [kdg.AutoRegressor()],
+    "updated classifier": lambda: [kdg.MDA()],
+    "updated regressor": lambda: [kdg.AutoRegressor()],
 }
 
 
@@ -103,8 +105,10 @@ DOUBTING = {
 def doubting(name):
     """A calibrated pipeline, and rows of which it is more and less sure."""
     model = make_pipeline(kdg.TableEncoder(), *DOUBTING[name]())
-    target = X[:, 0] + X[:, 2] if name == "regressor" else y
+    target = X[:, 0] + X[:, 2] if "regressor" in name else y
     fit_with_ids(model, with_text(X), target, site, None)
+    if "updated" in name:
+        model = kdg.update(model, with_text(X[:40] + 0.5), target[:40])
     return model, troubled(X)
 
 

@@ -59,6 +59,8 @@ KINDS = {
     "logistic": kdg.PooledLogisticClassifier,
     "exact": lambda: kdg.MDA(n_landmarks=None),
     "table-auto": lambda: make_pipeline(kdg.TableEncoder(), kdg.AutoClassifier()),
+    "updated": kdg.MDA,
+    "updated-table-continuous": lambda: make_pipeline(kdg.TableEncoder(), kdg.AutoRegressor()),
 }
 FILES = sorted((int(path.parent.name[1:]), path.stem) for path in STORED.glob("v*/*.kdg"))
 
@@ -83,6 +85,8 @@ def fitted(kind):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*'NA'")  # a class by that name must survive the file
         fit_with_ids(model, *training(kind))
+        if "updated" in kind:
+            model = kdg.update(model, *training(kind, seed=3)[:2])
     return model
 
 

@@ -178,6 +178,8 @@ def answers(stages, X):
     if last.head is None:
         return {"transform": X}
     scores = compute(last.head, X)
+    if correction := getattr(last, "correction", None):
+        scores = correction.slope * scores + through(correction.steps, rows).reshape(scores.shape)
     trust = judged(last.seen, rows, missing, scores) if getattr(last, "seen", None) else {}
     if last.classes is None:
         return {"transform": X, "predict": scores, **trust}

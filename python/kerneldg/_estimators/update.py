@@ -52,8 +52,8 @@ def _site_rows(model: Model, X: Rows, y: Array) -> Training:
     codes = {label: code for code, label in enumerate(model.classes.tolist())}
     if unknown := [label for label in dict.fromkeys(y.tolist()) if label not in codes]:
         raise ValueError(
-            f"The model has never seen the class {listed(map(repr, unknown))}; it knows "
-            f"{listed(map(repr, codes))}. Leave those rows out, or fit a new model."
+            f"The model has never seen the class {listed(unknown)}; it knows "
+            f"{listed(codes)}. Leave those rows out, or fit a new model."
         )
     labels = np.array([codes[label] for label in y.tolist()])
     return Training(X, labels, zeros, None, Names(model.classes, one))
