@@ -53,6 +53,8 @@ from ._study.comparison import Difference as Difference
 from ._study.distances import count_table as count_table
 from ._study.distances import distributional_variance as distributional_variance
 from ._study.distances import domain_mmd as domain_mmd
+from ._study.evaluation import Evaluation as Evaluation
+from ._study.evaluation import evaluate as evaluate
 from ._study.new_site import SiteInterval as SiteInterval
 from ._study.scatter import RiskBounds as RiskBounds
 from ._study.scatter import risk_bounds as risk_bounds

@@ -65,7 +65,9 @@ def run(args: argparse.Namespace) -> int:
     unused = model.encoder.unused_ if model.encoder else []
     width = max(model.last.n_features_in_, len(model.schema.columns))
     samples, whole = Samples(_MOST_ROWS, width), Samples(JUDGED_ROWS, width)
+    labelled = False
     for chunk in model.new_rows(args.data, args, also=unused):
+        labelled |= chunk.labelled
         samples.add(chunk.X, chunk.groups)
         whole.add(chunk.X, None)
     checks = [SiteCheck.of(model.estimator, model.as_input(X), site, n) for site, n, X in samples]
@@ -79,6 +81,11 @@ def run(args: argparse.Namespace) -> int:
         reasons.setdefault(reason, []).append(name)
     for reason, names in reasons.items():
         notes.append(f"Not read by the model, as {reason} in training: {listed(names)}.")
+    if labelled:
+        notes.append(
+            f"The file has labels in {listed([model.schema.label])}, which this check does not "
+            "use. `kerneldg evaluate` scores the model on them."
+        )
     if args.json:
         show_json({"sites": [check.to_dict() for check in checks], "notes": notes})
     else:

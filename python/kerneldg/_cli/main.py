@@ -11,19 +11,24 @@ from . import (
     check,
     compare,
     demo,
+    evaluate,
     export,
     fit,
     info,
     predict,
     reproduce,
     transform,
+    update,
     vectors,
     verify,
 )
 from .console import describe_error, tell, warnings_as_lines
 
 # In the order of the help.
-_COMMANDS = compare, fit, check, predict, transform, info, export, demo, reproduce, vectors, verify
+_COMMANDS = (
+    *(compare, fit, check, predict, evaluate, update, transform, info, export),
+    *(demo, reproduce, vectors, verify),
+)
 
 _EXAMPLES = """\
 examples:
@@ -31,6 +36,8 @@ examples:
   kerneldg fit data.csv --label disease --domain hospital -o model.kdg
   kerneldg check model.kdg new.csv
   kerneldg predict model.kdg new.csv -o predictions.csv
+  kerneldg evaluate model.kdg labelled.csv
+  kerneldg update model.kdg labelled.csv -o local.kdg
 
 `kerneldg COMMAND --help` lists a command's options."""
 

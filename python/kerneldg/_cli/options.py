@@ -198,6 +198,16 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
     add_overwrite(parser)
 
 
+def add_labelled_options(parser: argparse.ArgumentParser) -> None:
+    """For a command that takes a model, and new rows with their labels."""
+    add = parser.add_argument
+    add("model", type=Path, help="a file from `kerneldg fit` or kerneldg.save")
+    add("data", type=Path, help="a table with the model's columns and label; - is standard input")
+    add("--label", metavar="COLUMN", help="the labels' column, by name (default: as in training)")
+    add("--domain", metavar="COLUMN", help="the sites' column, by name (default: as in training)")
+    add_column_list(parser, "--feature", "columns to take as they are, if changed or refused")
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading, where the file does not tell").add_argument
     add("--sep", type=_separator, help="the character between fields, 'tab' or 'space'")

@@ -35,7 +35,11 @@ _PAGE = (
 )
 _FOREST = rb'.*?<section id="(forest|scores)">'
 STUDY_REPORT = FileKind.starting("a report of `kerneldg compare`", _PAGE + _FOREST)
-SHIFT_REPORT = FileKind.starting("a report of `kerneldg check`", _PAGE + b"(?!%s)" % _FOREST)
+_VALIDATION = rb'.*?</h1>\s+<p class="aside">External validation of '
+EVALUATION_REPORT = FileKind.starting("a report of `kerneldg evaluate`", _PAGE + _VALIDATION)
+SHIFT_REPORT = FileKind.starting(
+    "a report of `kerneldg check`", _PAGE + b"(?!%s|%s)" % (_FOREST, _VALIDATION)
+)
 ONNX = FileKind.starting("an ONNX file from kerneldg", rb"\x08.\x12\x08kerneldg")
 FREQUENCIES = FileKind.starting(
     "an earlier table of frequencies", rb"sample([,\t])class\1count\1share\n"

@@ -140,6 +140,12 @@ class Saved:
         model = model_of(self.last)
         return None if model is None else model.seen
 
+    @property
+    def updated_on(self) -> int:
+        """The labelled rows of all its updates."""
+        model = model_of(self.last)
+        return model.correction.n_rows if model is not None and model.correction else 0
+
     def take_as_given(self, columns: Sequence[str]) -> None:
         """Exempt these columns from screening, in this run."""
         if columns and (encoder := self.encoder) is not None:
@@ -176,24 +182,28 @@ class Saved:
         args: argparse.Namespace,
         keep: Sequence[str] = (),
         also: Sequence[str] = (),
+        *,
+        label: str | None = None,
+        domain: str | None = None,
     ) -> Iterator[NewRows]:
-        """The chunks of a file, with gaps marked and spillover compensated as in training."""
-        options = reading_options(args)
+        """The chunks of a file, with gaps marked and spillover compensated as in training.
+
+        With `label`, they have that column as `y`. `domain` replaces the training file's.
+        """
+        options, schema = reading_options(args), self.schema
+        schema = replace(schema, label=label or schema.label, domain=domain or schema.domain)
+        how: dict[str, Any] = {"ids": self.uses_batch or label is not None}
+        if label is not None:
+            how["y_as"] = str if hasattr(self.last, "classes_") else float
         if self.origin:
             options = replace(options, missing=(*options.missing, *self.origin.missing))
             if args.compensate is None:
                 options = replace(options, compensate=self.origin.compensate or None)
-        if are_h5ad([path], options):
-            return self._new_cells(path, options, keep)
-        return read_new_rows(path, self.schema, options, keep, ids=self.uses_batch, also=also)
-
-    def _new_cells(
-        self, path: Path, options: ReadOptions, keep: Sequence[str]
-    ) -> Iterator[NewRows]:
+        if not are_h5ad([path], options):
+            return read_new_rows(path, schema, options, keep, also=also, **how)
         if self.origin and not (options.layer or options.obsm):
             options = replace(options, layer=self.origin.layer, obsm=self.origin.obsm)
-        how: dict[str, Any] = {"ids": self.uses_batch, "encoder": self.encoder}
-        return read_new_cells(path, self.schema, options, keep, **how)
+        return read_new_cells(path, schema, options, keep, encoder=self.encoder, **how)
 
     def as_input(self, X: Any) -> Any:
         """A chunk's frame, as the estimator takes it."""
@@ -239,6 +249,7 @@ class Saved:
             ],
             "uses_batch": self.uses_batch,
             "training": self.origin and asdict(self.origin),
+            "updated_on": self.updated_on,
             "held_out": self._held_out(),
             "adaptation": getattr(self.last, "adaptation_", None),
         }
@@ -262,6 +273,8 @@ class Saved:
             lines["domains"] = f"{origin.domain or 'files'}: {_counts(origin.domain_rows)}"
         elif facts["classes"]:
             lines["classes"] = listed(facts["classes"], 12)
+        if self.updated_on:
+            lines["updated"] = f"for one site, on {counted(self.updated_on, 'labelled row')}"
         markers, read = origin.markers if origin else {}, [*facts["numeric"], *facts["categorical"]]
         lines["reads"] = listed((f"{n} ({markers[n]})" if markers.get(n) else n for n in read), 20)
         if origin and origin.compensate:
@@ -275,7 +288,10 @@ class Saved:
             lines["adapts"] = describe_adaptation(facts["adaptation"])
         if (seen := self.seen) is not None:
             kind = "sets" if facts["classes"] else "ranges"
-            lines[f"{_COVERAGE:.0%} {kind}"] = _coverage(facts["held_out"], seen)
+            held_out, coverage = facts["held_out"], _coverage(facts["held_out"], seen)
+            if self.updated_on >= GROUP_ROWS and held_out["domains"] == 1:
+                coverage = f"coverage at that site, by cross-validation: {held_out['median']:.0%}"
+            lines[f"{_COVERAGE:.0%} {kind}"] = coverage
             if by_class := facts["held_out"]["by_class"]:
                 lines["by class"] = _by_class(by_class)
         table = [f"{name:<12}{value}" for name, value in lines.items()]

@@ -21,6 +21,9 @@ from .limits import TableError, TableNote
 from .missing_option import with_column_names
 from .values import Values, texts
 
+# Of each chunk's rows, to tell whether a file has labels.
+_LOOKED_AT = 1000
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -42,6 +45,21 @@ class NewRows:
     X: Any
     kept: list[tuple[str, Array]]
     groups: Array | None
+    labelled: bool = False  # whether the label's column is there, and not empty
+    y: Array | None = None  # if asked for: text, or floats
+
+
+def has_labels(cells: Chunk, index: NameIndex, label: str | None) -> bool:
+    found = index.matches(label) if label else []
+    return any(any(texts(cells.columns[j][:_LOOKED_AT])) for j in found)
+
+
+def read_y(cells: Chunk, j: int, values: Values, y_as: type) -> Array:
+    """A column of labels as `str`, with "" for a gap, or as `float`."""
+    if y_as is str:
+        return texts(cells.columns[j], values.missing[j])
+    values.settle_mark([cells], [j])
+    return values.numbers(cells, j)
 
 
 def _starts_with_a_grid(cells: Chunk, schema: Schema) -> bool:
@@ -98,11 +116,12 @@ def read_new_rows(
     *,
     ids: bool = False,
     also: Sequence[str] = (),
+    y_as: type | None = None,
 ) -> Iterator[NewRows]:
     """Yield the file's rows in order.
 
     With `ids`, a domain column that cannot be read is refused. Those of the columns `also` that the
-    file has join X, as text.
+    file has join X, as text. With `y_as`, the file must have the label.
     """
     wanted = [*schema.numeric, *schema.categorical]
     expected = [*wanted, *(name for name in keep if not is_position(name))]
@@ -120,6 +139,7 @@ def read_new_rows(
     numeric = places[: len(schema.numeric)]
     worded = dict(zip(schema.categorical, places[len(numeric) :], strict=True))
     kept = find_columns(head, keep)
+    label = find_columns(renamed, [schema.label or ""], positions=False)[0] if y_as else 0
     domain = None
     if schema.domain is not None and NameIndex(names).matches(schema.domain):
         with nullcontext() if ids else suppress(ValueError):
@@ -150,7 +170,9 @@ def read_new_rows(
             written = texts(cells.columns[domain])
             sites = first_spellings([chain(sites, written)])
             groups = np.array([sites[text] for text in written], object)
-        yield NewRows(X, [(head.names[j], texts(cells.columns[j])) for j in kept], groups)
+        copied = [(head.names[j], texts(cells.columns[j])) for j in kept]
+        y = read_y(cells, label, values, y_as) if y_as else None
+        yield NewRows(X, copied, groups, has_labels(cells, index, schema.label), y)
     if not seen.all():
         empty = listed(np.array(schema.numeric)[~seen])
         warn(f"{path} has no values in {empty}; every row gets the training median there.")

@@ -19,7 +19,7 @@ from .columns import find_columns
 from .h5ad import open_matrix, read_obs
 from .limits import MOST_CELLS, TableError, check_limit, check_room
 from .missing_option import with_column_names
-from .new_rows import NewRows, Schema
+from .new_rows import NewRows, Schema, has_labels, read_y
 from .values import Values, texts
 from .whole_file import WholeFile
 
@@ -92,6 +92,7 @@ def read_new_cells(
     *,
     ids: bool = False,
     encoder: TableEncoder | None = None,
+    y_as: type | None = None,
 ) -> Iterator[NewRows]:
     """Yield the cells in order, as `read_new_rows` does, with their names as the first kept column.
 
@@ -107,11 +108,16 @@ def read_new_cells(
             written = texts(obs.columns[find_columns(obs, [schema.domain], positions=False)[0]])
             sites = first_spellings([written])
             groups = np.array([sites[text] for text in written], object)
+    known = {*schema.columns, schema.label or "", schema.domain or ""}
+    labelled, y = has_labels(obs, index, schema.label), None
+    if y_as:
+        (label,) = find_columns(obs, [schema.label or ""], positions=False)
+        missing = with_column_names(options.missing, [obs], known)
+        y = read_y(obs, label, Values(".", missing, obs.names), y_as)
     with open_matrix(path, options, len(obs.lines)) as matrix:
         present = set(names := matrix.names_like(schema.numeric))
         beside: dict[str, Array] = {}
         if not isinstance(encoder, GeneEncoder):
-            known = {*schema.columns, schema.label or "", schema.domain or ""}
             values = Values(".", with_column_names(options.missing, [obs], known), obs.names)
             amounts = [name for name in schema.numeric if name not in present and name in obs.names]
             for wanted, read in (amounts, values.numbers), (schema.categorical, values.categories):
@@ -143,4 +149,5 @@ def read_new_cells(
                 others = pd.DataFrame({name: column[rows] for name, column in beside.items()})
                 X = pd.concat([pd.DataFrame(X, columns=genes), others], axis=1)
             copied = [(name, column[rows]) for name, column in kept]
-            yield NewRows(X, copied, None if groups is None else groups[rows])
+            own = None if groups is None else groups[rows]
+            yield NewRows(X, copied, own, labelled, None if y is None else y[rows])
