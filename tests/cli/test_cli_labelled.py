@@ -129,6 +129,18 @@ def test_a_difference_that_labels_confirm_is_no_longer_refused(run, change, n):
     run("predict", later.assign(age=12 * later.age), model="local.kdg", status=1)
 
 
+@pytest.mark.parametrize("method", ["auto", "marginal"])
+def test_a_model_from_python_is_told_its_label(run, method):
+    train, new, columns = patients(150, 0), patients(60, 1), ["sugar", "age", "sex"]
+    model = kdg.AutoClassifier() if method == "auto" else kdg.MarginalTransferClassifier()
+    model.fit(train[columns], np.digitize(train.level, [-1, 1]), groups=[*"abc"] * 50)
+    kdg.save(model, "m.kdg", keep_training_data=True)
+    new["grade"] = np.digitize(new.level, [-1, 1]).astype(float)
+    assert "--label" in run("evaluate", new, model="m.kdg", status=1)
+    (site,) = run("evaluate", new, "--label=grade", "--json", "--report=p.html", model="m.kdg")
+    assert site["scores"]["accuracy"]["value"] == model.score(new[columns], new.grade)
+
+
 def test_an_update_on_very_few_rows_is_saved_only_on_request(run):
     assert "--keep-training-data" in run("update", patients(6, 1), "-o", "local.kdg", status=1)
     run("update", patients(6, 1), "-o", "local.kdg", "--keep-training-data")

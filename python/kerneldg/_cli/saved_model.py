@@ -14,7 +14,6 @@ from .._estimators.ensemble.adapting import describe_adaptation
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
 from .._model.seen import GROUP_ROWS, HeldOut, Seen
-from .._tables.chunks import ReadOptions
 from .._tables.h5ad import are_h5ad
 from .._tables.new_rows import NewRows, Schema, read_new_rows
 from .._tables.single_cells import read_new_cells

@@ -31,8 +31,8 @@ from .new_site import ScoreRange, own_interval
 HOLDS, UPDATE, TOO_FEW = "holds", "update", "too few labels"
 COVERAGE = f"coverage at {REPORTED_COVERAGE:.0%}"
 LEGEND = (
-    "Brackets hold 95% intervals, which take the rows as independent. held out: about what the "
-    "model had on rows that its fit held out, where it keeps that, and the range over their sites."
+    "Brackets hold 95% intervals, which take the rows as independent. Under 'held out' is the "
+    "approximate score on rows held out of the fit, if the model keeps it, and its range by site."
 )
 _SHARES = ("accuracy", "observed", "expected", "sensitivity", "specificity", COVERAGE)
 
@@ -409,7 +409,7 @@ def evaluate(model: Any, X: Any, y: Any, groups: Any = None) -> Evaluation:
     check_is_fitted(last)
     if (fitted := model_of(last)) is None or not hasattr(last, "predict"):
         raise ValueError(
-            f"Only kerneldg's classifiers and regressors can be evaluated; got {type(last).__name__}."
+            f"model must be a kerneldg classifier or regressor; got {type(last).__name__}."
         )
     if not (n := X.shape[0] if hasattr(X, "shape") else len(X)):
         raise ValueError("There are no labelled rows to evaluate.")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._base.text import counted
 from ..evaluation import HOLDS, LEGEND, UPDATE, Evaluation, SiteEvaluation
 from .charts import Panel, keys, marks
 from .html import aside, bullets, cell, document, escape, name, table, text
@@ -46,7 +47,9 @@ def _table(grid: list[list[str]]) -> str:
 def _site(site: SiteEvaluation, *, alone: bool) -> str:
     scores, *classes = map(_table, site.grids(_MOST_CLASSES))
     body = "" if alone else f"<p>{escape(site.sentence)}</p>"
-    body += f'{bullets(site.notes)}<div class="pair">{_plots(site)}<div>{scores}</div></div>'
+    if plot := _plots(site):
+        scores = f'<div class="beside"><div style="width:370px">{plot}</div>{scores}</div>'
+    body += f'{bullets(site.notes)}<div style="margin-bottom:1rem">{scores}</div>'
     if len(site.classes) > _MOST_CLASSES:
         classes.append(aside(f"Listed are the {_MOST_CLASSES} largest classes."))
     return body + "".join(classes)
@@ -74,7 +77,7 @@ def render_evaluation(result: Evaluation, *, title: str, model: str) -> str:
     """A self-contained HTML page."""
     alone = len(result.sites) == 1
     sections = [
-        (f"site{i}", f"{text(site.name)}: {site.n_rows:,} labelled", _site(site, alone=alone))
+        (f"site{i}", f"{text(site.name)}: {counted(site.n_rows, 'row')}", _site(site, alone=alone))
         for i, site in enumerate(result.sites[:_MOST_SITES])
     ]
     reading = aside(
