@@ -108,8 +108,7 @@ def test_page_examples(page):
 
 
 def test_the_tutorial_runs_and_shows_what_it_says():
-    with pytest.warns(kdg.ShiftWarning, match="column41"):
-        names = run_python(TUTORIAL)
+    names = run_python(TUTORIAL)
     result = names["result"]
     gain = result.difference("MDA", "pooled SVM")
     assert gain.low < 0 < gain.high

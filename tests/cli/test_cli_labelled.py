@@ -122,11 +122,22 @@ def test_a_difference_that_labels_confirm_is_no_longer_refused(run, change, n):
     first, later = patients(n, 8).assign(**change), patients(100, 9).assign(**change)
     run("predict", later, status=1)
     assert "would refuse" in run("evaluate", later)
-    run("update", first, "-o", "local.kdg")
+    assert "cannot convert" in run("update", first, "-o", "local.kdg")
     assert "unlike" not in run("predict", later, "-o", "answers.csv", model="local.kdg")
     assert pd.read_csv("answers.csv").prediction.notna().mean() > 0.95
     assert not run("check", later, "--json", model="local.kdg")[0]["alarm"]
     run("predict", later.assign(age=12 * later.age), model="local.kdg", status=1)
+
+
+def test_an_update_remembers_the_categories_and_gaps_of_its_site(run, models):
+    data = str(models[0].with_name("data.csv"))
+    options = "--label=ill --domain=site --drop=level --categorical=sex --method=kfd -o m.kdg"
+    assert main(["fit", data, *options.split()]) == 0
+    new = patients(60, 1).assign(sex=[*"MF"] * 30, age=[-1] * 5 + [*range(33, 88)])
+    run("predict", new, "--missing=age=-1", model="m.kdg", status=1)
+    assert "unknown categories" in run("evaluate", new, "--missing=age=-1", model="m.kdg")
+    run("update", new, "--missing=age=-1", "-o", "local.kdg", model="m.kdg")
+    run("predict", new, model="local.kdg")
 
 
 @pytest.mark.parametrize("method", ["auto", "marginal"])

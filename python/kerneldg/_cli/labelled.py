@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,18 @@ import pandas as pd
 from .._base import Array
 from .._base.checks import warn
 from .._base.text import NameIndex, counted, first_spellings, listed
-from .._estimators.preprocessing.screening import respelled, unlabelled
+from .._estimators.preprocessing.screening import never_refusing, respelled, unlabelled
+from .._estimators.preprocessing.table_encoder import read_columns, usual_unknown
 from .._tables.limits import check_room
 from .saved_model import Saved
 from .site_samples import rows_of, stacked
 
 NO_SITE = "(no site)"
+# `predict` refuses a column that is half unknown categories, which a small sample may understate.
+_MANY_UNKNOWN = 0.25
 
 
-class Labelled(NamedTuple):
+class LabelledFile(NamedTuple):
     X: Any  # as the estimator takes it
     y: Array
     sites: Array | None
@@ -40,7 +44,24 @@ def _as_classes(texts: Array, classes: Array, label: str) -> tuple[Array, Array]
     return classes[codes[rows]], codes[rows] >= 0
 
 
-def read_labelled(model: Saved, args: argparse.Namespace) -> Labelled:
+def _accept_new_categories(model: Saved, X: Any) -> None:
+    """Read a column in another coding as it is, since the labels show what that costs."""
+    if (encoder := model.encoder) is None or not getattr(encoder, "categories_", None):
+        return
+    with never_refusing(), warnings.catch_warnings(action="ignore"):
+        columns = read_columns(encoder, X)[1]
+    for name, cells in zip(encoder.categories_, columns, strict=True):
+        unknown = ((cells.codes < 0) & (np.array(cells.texts, object) != ""))[cells.rows].mean()
+        if unknown > usual_unknown(encoder, name) + _MANY_UNKNOWN:
+            model.take_as_given([name])
+            warn(
+                f"Column {name!r} has unknown categories in {unknown:.0%} of the rows, for which "
+                "`kerneldg predict` may refuse the file until the model is updated. If they are "
+                "another coding, it is better to write them as in training."
+            )
+
+
+def read_labelled(model: Saved, args: argparse.Namespace) -> LabelledFile:
     """The rows that have a label."""
     if not hasattr(model.last, "predict"):
         raise ValueError(f"{args.model} holds {model.method}, which cannot predict.")
@@ -73,4 +94,5 @@ def read_labelled(model: Saved, args: argparse.Namespace) -> Labelled:
         spelling = first_spellings([written])
         sites = respelled(np.array([spelling[s] or NO_SITE for s in written], object), "sites")
     X = rows_of(stacked([chunk.X for chunk in chunks]), np.flatnonzero(known))
-    return Labelled(model.as_input(X), y[known], sites)
+    _accept_new_categories(model, X)
+    return LabelledFile(model.as_input(X), y[known], sites)

@@ -1,6 +1,7 @@
 """`kerneldg update`."""
 
 import argparse
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,7 @@ def run(args: argparse.Namespace) -> None:
     """Write a model for one new site, from its labelled rows and none of the training rows."""
     from .._estimators.update import update
     from .._files.model_file import MODEL_FILE, write
+    from .._study.site_check import SiteCheck
     from .labelled import NO_SITE, read_labelled
     from .outputs import check_output, files_of
     from .saved_model import Saved
@@ -71,6 +73,8 @@ def run(args: argparse.Namespace) -> None:
             f"{args.data} has {len(names):,} sites: {listed(names)}. An update is for one site, so "
             "give each its own file. If they are one, remove the column of sites."
         )
+    with warnings.catch_warnings(action="ignore"):  # the update gives them
+        before = SiteCheck.of(model.estimator, X, None, len(y))
     updated, metadata = Saved(update(model.estimator, X, y), model.origin), stored.metadata
     if origin := model.origin:
         # The site will write its gaps in the same way again. A position may then be another column.
@@ -80,4 +84,10 @@ def run(args: argparse.Namespace) -> None:
     sources = files_of(inputs)
     write(updated.estimator, args.output, metadata, keep_training_data=keep, sources=sources)
     show(_describe(updated.last.update_))
+    if before.refused:
+        tell(
+            "warning: A column differs plainly from the training data, and the updated model "
+            "accepts that. It cannot convert a unit or a coding: if `kerneldg check` shows one, "
+            "convert the column and update again, which is far more accurate."
+        )
     tell(f"Wrote {args.output}.")

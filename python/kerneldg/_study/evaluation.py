@@ -229,7 +229,7 @@ def _quantiles(held_out: HeldOut | None) -> Array:
 
 
 def _beside(score: Score, held_out: Array) -> Score:
-    return score._replace(held_out=float(held_out.mean())) if len(held_out) else score
+    return Score(*score[:3], float(held_out.mean())) if len(held_out) else score
 
 
 def _scores(rows: Answered, model: Model) -> dict[str, Score]:
