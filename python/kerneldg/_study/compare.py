@@ -75,6 +75,15 @@ from .._holdout.scoring import (
     takes_weights,
     value_scorer,
 )
+from .by_site import (
+    Draw,
+    LocalLabels,
+    SiteGain,
+    can_be_updated,
+    draw_labels,
+    local_labels,
+    site_gain,
+)
 from .comparison import Comparison, KeptAnswers
 from .importances import FoldModel, domains_to_use, permutation_importances
 from .leaks import refuse_leaks
@@ -250,6 +259,13 @@ class Design:
                 "train on. The study needs more subjects, or more folds."
             )
         return np.flatnonzero(~away)
+
+    def labels_to_try(self, seed: int) -> tuple[dict[int, Draw], list[str]]:
+        """The rows to update on, by domain, and notes. One site's folds are no new sites."""
+        if self.one_site:
+            return {}, []
+        members = members_of(self.tested_domains)[: len(self.names)]
+        return draw_labels(members, self.y, self.subjects, self.weights, seed)
 
     def subject_notes(self) -> list[str]:
         if self.one_site:
@@ -526,12 +542,21 @@ class FoldScores(NamedTuple):
     answers: list[Answer]
     fit_time: float
     fitted: FoldModel | None
+    gains: list[SiteGain | None]
 
 
 def fit_and_score(
-    name: str, estimator: Any, fold: FoldRows, scorings: Sequence[NamedScore], keep: bool
+    name: str,
+    estimator: Any,
+    fold: FoldRows,
+    scorings: Sequence[NamedScore],
+    keep: bool,
+    draws: Mapping[int, Draw | None],
 ) -> FoldScores:
-    """Fit a clone of the estimator, and score each held-out domain as a batch of its own."""
+    """Fit a clone of the estimator, and score each held-out domain as a batch of its own.
+
+    `draws` has an entry for each of those domains, in their order.
+    """
     # Copies, as a step with copy=False would otherwise change the rows for the next method.
     model, X = clone(estimator), copy_of(fold.X)
     start = time.perf_counter()
@@ -546,7 +571,15 @@ def fit_and_score(
     # A held-out domain's shift shows in its score.
     with warnings.catch_warnings(action="ignore", category=ShiftWarning):
         answers = [answer(scorings, model, *batch) for batch in fold.held_out]
-    return FoldScores(answers, fit_time, FoldModel(fold.preprocessor, model) if keep else None)
+        gains = [
+            site_gain(model, j, batch, own.kept, draw)
+            for (j, draw), (batch, _), own in zip(
+                draws.items(), fold.held_out, answers, strict=True
+            )
+            if draw and can_be_updated(model)
+        ]
+    fitted = FoldModel(fold.preprocessor, model) if keep else None
+    return FoldScores(answers, fit_time, fitted, gains)
 
 
 @never_refusing()  # a held-out domain that is unlike the others shows in its score
@@ -627,6 +660,7 @@ def _fit_all(
     scorings: Sequence[NamedScore],
     preprocessor: Any,
     keep: Mapping[str, set[int]],
+    draws: Mapping[int, Draw],
     n_jobs: int | None,
     progress: bool,
 ) -> dict[str, list[FoldScores]]:
@@ -634,7 +668,8 @@ def _fit_all(
 
     def task_for(name: str, held_out: Array, fold: FoldRows) -> Any:
         wanted = not keep.get(name, set()).isdisjoint(held_out.tolist())
-        return delayed(fit_and_score)(name, methods[name], fold, scorings, wanted)
+        own = {j: draws.get(j) for j in held_out.tolist()}
+        return delayed(fit_and_score)(name, methods[name], fold, scorings, wanted, own)
 
     prepared = ((held_out, make_fold(design, held_out, preprocessor)) for held_out in dealt)
     tasks = (task_for(name, *fold) for fold in prepared for name in methods)
@@ -653,6 +688,7 @@ def _summarized(
     scorings: Sequence[NamedScore],
     baselines: tuple[str, ...],
     notes: list[str],
+    local: LocalLabels,
 ) -> Comparison:
     order = np.concatenate(dealt).tolist()
     answers: dict[str, dict[int, Answer]] = {
@@ -677,8 +713,11 @@ def _summarized(
                 (*notes, *remarks),
                 table.pooled,
                 table.pseudo_values,
-                held_out=KeptAnswers(kept, design.classes, design.ids, design.positions, scorer),
+                held_out=KeptAnswers(
+                    kept, design.classes, design.ids, design.positions, scorer, design.subjects
+                ),
                 one_site=design.one_site,
+                local_labels=local,
             )
         )
     return replace(results[0], others=tuple(results[1:]))
@@ -711,6 +750,9 @@ def compare(
 
     If some domain lacks a class, and the score is undefined or misleading there (AUC or F1 on a
     patient with one diagnosis), the held-out predictions are pooled and scored together.
+
+    The result also has each domain's calibration, and what `update` would have gained there from 30
+    labels. It updates copies of the folds' models, so those labels change no other figure.
 
     Parameters
     ----------
@@ -745,7 +787,7 @@ def compare(
     progress : bool
         Show a progress bar.
     random_state : int
-        Seeds the dealing of domains and the baselines' samples.
+        Seeds the dealing of domains, the baselines' samples and the choice of local labels.
     sample_weight : array-like of shape (n,), optional
         Non-negative weights. They go to each part of the estimators and the preprocessor that
         takes them, and to the baselines; a note names the other parts. They also weigh the held-out
@@ -811,8 +853,11 @@ def compare(
 
     used = domains_to_use(dealt, random_state)
     keep = {name: used for name in methods if importances in (True, name)}
-    fits = _fit_all(methods, design, dealt, scorings, preprocessor, keep, n_jobs, progress)
-    result = _summarized(fits, design, dealt, scorings, tuple(pooled), notes)
+    draws, skipped = design.labels_to_try(random_state)
+    fits = _fit_all(methods, design, dealt, scorings, preprocessor, keep, draws, n_jobs, progress)
+    tried = {name: [gain for fold in own for gain in fold.gains] for name, own in fits.items()}
+    local = local_labels(tried, len(draws), skipped)
+    result = _summarized(fits, design, dealt, scorings, tuple(pooled), notes, local)
     if not keep:
         return result
     name = importances if isinstance(importances, str) else result.best

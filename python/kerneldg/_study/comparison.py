@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +13,17 @@ from .._base import Array
 from .._base.checks import check_choice, check_number
 from .._base.result_table import ResultTable, aligned
 from .._holdout.scoring import Predictions, joined
+from .by_site import (
+    LABELS,
+    LocalLabels,
+    SiteCalibration,
+    SiteGain,
+    calibration_finding,
+    mean_gain,
+    one_outcome_each,
+    site_calibration,
+    worst_first,
+)
 from .new_site import (
     FEW_DOMAINS,
     LEAST_DOMAINS,
@@ -36,6 +47,7 @@ class KeptAnswers:
     ids: Array  # each row's domain
     positions: Array  # each row's place in the input, which may also hold rows of weight 0
     scorer: Any  # to score resampled rows, or None
+    subjects: Array | None = None  # a number for each row's subject
     _units: dict[str, float] = field(default_factory=dict)
     _errors: dict[frozenset[str], float] = field(default_factory=dict)
 
@@ -54,6 +66,9 @@ class KeptAnswers:
         if method not in self._units:
             self._units[method] = unit_variance(self.scorer, parts, scale)
         return np.array([effective_rows(part) for part in parts]), self._units[method]
+
+    def calibration(self, method: str, target: int = 1) -> list[SiteCalibration]:
+        return site_calibration(self.answers[method], self.classes, self.subjects, target)
 
     def frame(self, method: str) -> Any:
         import pandas as pd
@@ -152,6 +167,87 @@ def _other_scores(result: "Comparison") -> list[str]:
     return ["", *aligned(rows)]
 
 
+def _ranked(result: "Comparison") -> list[str]:
+    if not (result.pooled or result.scored.any()):
+        return []
+    return [result.methods[i] for i in np.argsort(-result.mean, kind="stable")]
+
+
+def calibrations(
+    result: "Comparison", target: int = 1
+) -> Iterator[tuple[str, list[SiteCalibration]]]:
+    """Each method that has one, the best first. A patient's one diagnosis is no share to expect."""
+    for method in _ranked(result):
+        if one_outcome_each([part.y for part in result.held_out.answers[method].values()]):
+            return
+        if sites := result.held_out.calibration(method, target):
+            yield method, sites
+
+
+def best_gains(result: "Comparison") -> tuple[str, Sequence[SiteGain]] | None:
+    """The best method that could be updated, and its gains."""
+    gains = result.local_labels.gains
+    return next(((method, gains[method]) for method in _ranked(result) if method in gains), None)
+
+
+def _calibration_records(
+    result: "Comparison", sites: Sequence[SiteCalibration]
+) -> list[dict[str, Any]]:
+    names = result.domains.tolist()
+    return [site._asdict() | {"domain": names[site.domain]} for site in sites]
+
+
+def _gain_records(result: "Comparison", gains: Sequence[SiteGain]) -> list[dict[str, Any]]:
+    names = result.domains.tolist()
+    return [{"domain": names[gain.domain], "rows": gain.rows} | _sides(gain) for gain in gains]
+
+
+def _sides(gain: SiteGain) -> dict[str, float]:
+    sides = {"before": gain.before, "after": gain.after}
+    return {f"{key}_{when}": own[key] for key in gain.before for when, own in sides.items()}
+
+
+def _calibration_lines(result: "Comparison") -> list[str]:
+    if not (found := next(calibrations(result), None)):
+        return []
+    (method, sites), classes = found, result.task == "classification"
+    spell = ("{:.1%}" if classes else "{:.4g}").format
+    rows = [["", "rows", *["class"] * classes, "observed", "95% interval", "expected", ""]]
+    rows += [
+        [
+            str(result.domains[site.domain]),
+            f"{site.rows:,}",
+            *[str(site.label)] * classes,
+            spell(site.observed),
+            f"{spell(site.low)} to {spell(site.high)}",
+            spell(site.expected),
+            "miscalibrated" * site.miscalibrated,
+        ]
+        for site in worst_first(sites)[:_MOST_DOMAINS_SHOWN]
+    ]
+    which = f"the worst {len(rows) - 1} domains" if len(rows) <= len(sites) else "each domain"
+    table = map(str.rstrip, aligned(rows))
+    return ["", f"calibration of {method} in {which}", *table, calibration_finding(sites)]
+
+
+def _gain_lines(result: "Comparison") -> list[str]:
+    notes = " ".join(result.local_labels.notes)
+    if not (found := best_gains(result)):
+        return textwrap.wrap(notes and f"No gain from local labels was measured. {notes}", 100)
+    (method, gains), mean = found, mean_gain(found[1])
+    shown = [(str(result.domains[gain.domain]), gain) for gain in gains]
+    shown = (
+        [*shown, ("mean", mean)]
+        if len(gains) <= _MOST_DOMAINS_SHOWN
+        else [(f"mean of {len(gains)}", mean)]
+    )
+    spell = ("{:.3f}" if result.task == "classification" else "{:.4g}").format
+    rows = [["", *(word for key in mean.before for word in (key.replace("_", " "), "updated"))]]
+    rows += [[name, *map(spell, _sides(gain).values())] for name, gain in shown]
+    title = f"{method} updated on {LABELS} local labels, and scored on the domain's other rows"
+    return ["", title, *aligned(rows), *textwrap.wrap(notes, 100)]
+
+
 def printed(result: "Comparison") -> str:
     best, notes = result.best_baseline, list(result.notes)
     shown = len(result.domains) if len(result.domains) <= _MOST_DOMAINS_SHOWN else 0
@@ -178,7 +274,8 @@ def printed(result: "Comparison") -> str:
     lines = result.verdict().splitlines()
     verdict = [textwrap.fill(line, 100, subsequent_indent="  ") for line in lines]
     remarks = [textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in notes]
-    return "\n".join([title, *table, *_other_scores(result), "", *verdict, *remarks])
+    sites = [*_calibration_lines(result), *_gain_lines(result)]
+    return "\n".join([title, *table, *_other_scores(result), *sites, "", *verdict, *remarks])
 
 
 class Difference(NamedTuple):
@@ -225,6 +322,8 @@ class Comparison:
         What `importances` returns, by method.
     one_site : bool
         Whether the domains are folds of one site's subjects.
+    local_labels : object
+        What `update_gains` reads. Its ``notes`` say which domains were skipped.
     """
 
     methods: tuple[str, ...]
@@ -240,6 +339,7 @@ class Comparison:
     others: tuple["Comparison", ...] = ()
     importance_tables: dict[str, ResultTable] = field(default_factory=dict)
     one_site: bool = False
+    local_labels: LocalLabels = field(default_factory=lambda: LocalLabels({}, ()))
 
     @property
     def task(self) -> str:
@@ -273,6 +373,53 @@ class Comparison:
         """
         check_choice("method", method, self.methods)
         return self.held_out.frame(method)
+
+    def calibration(self, method: str) -> Any:
+        """Return what was observed in each held-out domain, beside what a method expected.
+
+        Parameters
+        ----------
+        method : str
+            One of `methods`. A classifier needs probabilities between 0 and 1.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By domain: its ``rows``; the ``observed`` share of the class ``label``, with a 95%
+            interval from ``low`` to ``high``; the ``expected`` share, which is the mean
+            probability; and whether the domain is ``miscalibrated``. The class is the second of
+            two, or the domain's worst of more. For a regressor the figures are mean values.
+        """
+        import pandas as pd
+
+        check_choice("method", method, self.methods)
+        if not (sites := self.held_out.calibration(method)):
+            raise ValueError(f"{method!r} gave no probabilities between 0 and 1.")
+        return pd.DataFrame(_calibration_records(self, sites)).set_index("domain")
+
+    def update_gains(self, method: str) -> Any:
+        """Return a method's scores in held-out domains, before and after `update` on 30 rows.
+
+        Parameters
+        ----------
+        method : str
+            One of `methods` that `update` takes, and not a baseline.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For up to 20 domains of at least 45 rows: how many other ``rows`` were scored, and
+            ``accuracy`` and ``log_loss``, or ``rmse``, each with ``_before`` and ``_after``.
+        """
+        import pandas as pd
+
+        check_choice("method", method, self.methods)
+        if method not in (gains := self.local_labels.gains):
+            why = " ".join(self.local_labels.notes)
+            if gains or self.one_site:
+                why = "That needs several sites, and a calibrated method that is not a baseline."
+            raise ValueError(f"{method!r} was not updated in any domain. {why}")
+        return pd.DataFrame(_gain_records(self, gains[method])).set_index("domain")
 
     def importances(self, method: str) -> ResultTable:
         """Return how far the headline score falls on held-out domains when a column is shuffled.
@@ -447,6 +594,21 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything as values that `json.dumps` takes, with None for NaN and infinity."""
+        calibrated, updated = next(calibrations(self), None), best_gains(self)
+        sites = {
+            "calibration": calibrated
+            and {"method": calibrated[0], "domains": _calibration_records(self, calibrated[1])},
+            "update_gains": {
+                "method": updated and updated[0],
+                "labels": LABELS,
+                "domains": _gain_records(self, updated[1] if updated else ()),
+                "mean": updated and _sides(mean_gain(updated[1])),
+                "notes": list(self.local_labels.notes),
+            },
+        }
+        return self._scores_dict() | {key: _plain(value) for key, value in sites.items()}
+
+    def _scores_dict(self) -> dict[str, Any]:
         methods = {
             name: {key: _plain(value) for key, value in summary.items()}
             | {"scores": _plain(scores.tolist()), "fit_times": times.tolist()}
@@ -464,7 +626,7 @@ class Comparison:
             "verdict": self.verdict(),
             "notes": list(self.notes),
         } | ({"pooled": True} if self.pooled else {})
-        others = {other.scoring: other.to_dict() for other in self.others}
+        others = {other.scoring: other._scores_dict() for other in self.others}
         return plain | ({"other_scores": others} if others else {})
 
     def __repr__(self) -> str:
@@ -474,6 +636,8 @@ class Comparison:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, float):

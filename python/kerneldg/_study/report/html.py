@@ -82,6 +82,9 @@ tbody th{font-weight:400}
 .wide circle{opacity:1}
 .thin .span{stroke:#a9cfe5}
 .thin circle{fill:#003c5f}
+.off .span{stroke:#d62728}
+.off circle{fill:#d62728}
+.wide+.grid{margin-top:1rem}
 .mean .span{stroke:#1c2128;stroke-width:4}
 .mean circle{fill:#1c2128}
 .new .span{stroke:#e69f00;stroke-width:9}

@@ -149,9 +149,10 @@ def _by_domain(result: Comparison, study: Study) -> str:
 # The answer in words: the score to expect, the worst domain, and whether pooling was beaten.
 
 
-def verdict_section(result: Comparison, study: Study) -> str:
+def verdict_section(result: Comparison, study: Study, findings: str) -> str:
+    """`findings` is markup on single domains."""
     if result.pooled:
-        return _pooled_verdict(result, study)
+        return _pooled_verdict(result, study, findings)
     n_scored = int(result.scored.sum())
     if not n_scored:
         lead = (
@@ -169,6 +170,7 @@ def verdict_section(result: Comparison, study: Study) -> str:
             f"<p><b>Its worst domain is {text(result.worst_domain[best])}, at "
             f"{score(result.worst[best], scoring)}.</b> Its best reaches "
             f"{score(result.scores[best, result.scored].max(), scoring)}.</p>",
+            findings,
             f"<p>{_against_pooling(result)}</p>",
             aside(_caveats(n_scored, len(result.domains))),
             bullets(result.notes),
@@ -176,7 +178,7 @@ def verdict_section(result: Comparison, study: Study) -> str:
     )
 
 
-def _pooled_verdict(result: Comparison, study: Study) -> str:
+def _pooled_verdict(result: Comparison, study: Study, findings: str) -> str:
     best, n = int(result.mean.argmax()), len(result.domains)
     return "\n".join(
         [
@@ -185,6 +187,7 @@ def _pooled_verdict(result: Comparison, study: Study) -> str:
             f"{len(result.methods)} methods. Each {text(study.domain_column)} was held out of "
             "training and predicted, and these predictions were scored together.</p>",
             _new_site(result),
+            findings,
             f"<p>{_against_pooling(result)}</p>",
             aside(_caveats(n, n)),
             bullets(result.notes),

@@ -11,6 +11,7 @@ from ... import __version__
 from ..._base.text import counted
 from ..._estimators.baselines import BASELINE_ROWS, NEAREST, SEARCH_ROWS, SVM
 from ..._estimators.preprocessing.table_encoder import TableEncoder
+from ..by_site import LABELS
 from ..compare import BOOSTING, LOGISTIC, MEAN, RIDGE
 from ..comparison import Comparison
 from ..new_site import LEAST_DOMAINS
@@ -19,6 +20,7 @@ from .domains import columns_section, counts_section, distances_section, project
 from .html import aside, bullets, document, escape, score_name, text
 from .predictions import classes_section, curves_section, errors_section, importance_section
 from .scores import NEW_SITE_LEVEL, forest_section, scores_section, verdict_section
+from .sites import calibration_section, labels_section, site_findings
 
 # What is needed to repeat the run.
 
@@ -142,6 +144,11 @@ def _analysis(result: Comparison) -> list[str]:
             f"The {NEW_SITE_LEVEL:.0%} interval for one new domain is a random-effects prediction "
             "interval."
         )
+    if result.local_labels.gains:
+        sentences.append(
+            f"Separately, copies of the models were updated on {LABELS} random rows of a held-out "
+            "domain, and scored on its other rows."
+        )
     if result.importance_tables:
         sentences.append("Importance is the fall in the held-out score when a column is permuted.")
     return [
@@ -216,9 +223,15 @@ def render(
         ]
         source = f"The {len(study.classes):,} classes come from"
     sections = [
-        ("verdict", "Verdict", verdict_section(result, study)),
+        (
+            "verdict",
+            "Verdict",
+            verdict_section(result, study, site_findings(result, study, positive)),
+        ),
         ("forest", "Domain by domain", forest_section(result)),
         ("scores", "Scores", scores_section(result, study)),
+        ("calibration", "Calibration in each domain", calibration_section(result, study, positive)),
+        ("labels", f"What {LABELS} local labels would gain", labels_section(result, study)),
         *outcome,
         ("importance", "The columns that matter", importance_section(result)),
         ("columns", "The columns that shift", columns_section(*table, study) if table else ""),
