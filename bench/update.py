@@ -96,7 +96,7 @@ def _by_set(
             means.append(np.mean(figures, axis=0))
             yield path.stem, means[-1]
     if means:
-        yield f"mean of {len(means)} sets", np.mean(means, axis=0)
+        yield f"mean of the sets ({len(means)})", np.mean(means, axis=0)
 
 
 def _gain(model: Any, site: Site, count: int) -> np.ndarray:

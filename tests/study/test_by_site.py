@@ -140,4 +140,6 @@ def test_the_command_on_a_continuous_outcome(rows, tmp_path, capsys):
     assert f"In {SITES[-1]}, the mean was" in words(section(html, "verdict"))
     assert cells(section(html, "calibration"))[1][-1] == "miscalibrated"
     assert cells(section(html, "labels"))[1][::3] == [SITES[-1], f"{gain['rmse_after']:.4g}"]
+    red = [words(row[0]) for row in section(html, "forest").iter("g") if row.get("class") == "off"]
+    assert any(title.startswith(SITES[-1]) for title in red)
     assert SITES[-1] not in html

@@ -32,7 +32,8 @@ _ALPHA = 0.05
 _LARGE_GAP, _SMALL_GAP, _LARGE_RATIO, _DEVIATIONS = 0.05, 0.01, 1.5, 0.1
 
 
-class SiteCalibration(NamedTuple):
+@dataclass(frozen=True)
+class SiteCalibration:
     """A class's share against its mean probability, or the mean value against the prediction's."""
 
     domain: int  # its place among the domains
@@ -128,7 +129,7 @@ LABELS, FEWEST_SCORED = 30, 15
 _MOST_DOMAINS, _MOST_SCORED = 20, 2_000
 
 
-class Draw(NamedTuple):
+class LabelDraw(NamedTuple):
     """Places among one domain's held-out rows."""
 
     labelled: Array
@@ -152,7 +153,7 @@ class LocalLabels:
     notes: tuple[str, ...]
 
 
-def _draw(subjects: Array, weights: Array | None, rng: np.random.Generator) -> Draw:
+def _draw(subjects: Array, weights: Array | None, rng: np.random.Generator) -> LabelDraw:
     """Labels come from a random half of the subjects, and no subject that gives one is scored."""
     names, codes = np.unique(subjects, return_inverse=True)
     if len(names) == 1:  # the model would be updated for that subject
@@ -164,16 +165,16 @@ def _draw(subjects: Array, weights: Array | None, rng: np.random.Generator) -> D
     times -= 0 if weights is None else np.log(weights[pool])
     labelled = pool[np.argsort(times)[:LABELS]]
     others = np.flatnonzero(~np.isin(codes, codes[labelled]))
-    return Draw(labelled, np.sort(rng.permutation(others)[:_MOST_SCORED]))
+    return LabelDraw(labelled, np.sort(rng.permutation(others)[:_MOST_SCORED]))
 
 
 def draw_labels(
     members: Sequence[Array], y: Array, subjects: Array | None, weights: Array | None, seed: int
-) -> tuple[dict[int, Draw], list[str]]:
+) -> tuple[dict[int, LabelDraw], list[str]]:
     """The rows to label in a seeded choice of domains, the same for every method; and notes."""
     if one_outcome_each([y[rows] for rows in members]):
         return {}, ["Most domains hold one outcome, which a label would give away."]
-    rng, draws, small = np.random.default_rng(seed), dict[int, Draw](), 0
+    rng, draws, small = np.random.default_rng(seed), dict[int, LabelDraw](), 0
     for j in rng.permutation(len(members)).tolist():
         if len(rows := members[j]) < LABELS + FEWEST_SCORED:
             small += 1
@@ -214,7 +215,9 @@ def _scores(model: Any, X: Any, part: Predictions) -> dict[str, float]:
     return {"accuracy": mean(answers["predict"] == part.y), "log_loss": mean(loss)}
 
 
-def site_gain(model: Any, j: int, batch: Any, part: Predictions, draw: Draw) -> SiteGain | None:
+def site_gain(
+    model: Any, j: int, batch: Any, part: Predictions, draw: LabelDraw
+) -> SiteGain | None:
     """None if the model refuses these rows, as a batch too small to scale."""
     labelled = draw.labelled
     if len(part.classes):  # an update takes no class that the model has never seen

@@ -76,7 +76,7 @@ from .._holdout.scoring import (
     value_scorer,
 )
 from .by_site import (
-    Draw,
+    LabelDraw,
     LocalLabels,
     SiteGain,
     can_be_updated,
@@ -260,7 +260,7 @@ class Design:
             )
         return np.flatnonzero(~away)
 
-    def labels_to_try(self, seed: int) -> tuple[dict[int, Draw], list[str]]:
+    def labels_to_try(self, seed: int) -> tuple[dict[int, LabelDraw], list[str]]:
         """The rows to update on, by domain, and notes. One site's folds are no new sites."""
         if self.one_site:
             return {}, []
@@ -551,7 +551,7 @@ def fit_and_score(
     fold: FoldRows,
     scorings: Sequence[NamedScore],
     keep: bool,
-    draws: Mapping[int, Draw | None],
+    draws: Mapping[int, LabelDraw | None],
 ) -> FoldScores:
     """Fit a clone of the estimator, and score each held-out domain as a batch of its own.
 
@@ -660,7 +660,7 @@ def _fit_all(
     scorings: Sequence[NamedScore],
     preprocessor: Any,
     keep: Mapping[str, set[int]],
-    draws: Mapping[int, Draw],
+    draws: Mapping[int, LabelDraw],
     n_jobs: int | None,
     progress: bool,
 ) -> dict[str, list[FoldScores]]:

@@ -194,7 +194,7 @@ def _calibration_records(
     result: "Comparison", sites: Sequence[SiteCalibration]
 ) -> list[dict[str, Any]]:
     names = result.domains.tolist()
-    return [site._asdict() | {"domain": names[site.domain]} for site in sites]
+    return [vars(site) | {"domain": names[site.domain]} for site in sites]
 
 
 def _gain_records(result: "Comparison", gains: Sequence[SiteGain]) -> list[dict[str, Any]]:

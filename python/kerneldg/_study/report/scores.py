@@ -1,12 +1,13 @@
 """The sections on the methods' scores: the verdict, the tables and the forest plot."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..._base import Array
-from ..comparison import Comparison, mean_interval, new_site_sentences
+from ..comparison import Comparison, calibrations, mean_interval, new_site_sentences
 from ..new_site import FEW_DOMAINS, LEAST_DOMAINS, ScoreRange, own_interval
 from .charts import Estimate, interval_rows, tick_text
 from .data import Study
@@ -338,5 +339,10 @@ def forest_section(result: Comparison) -> str:
         caption += " Point at a line for its name."
     spell = (lambda value: f"{100 * value:.10g}%") if result.scoring in SHARES else tick_text
     across = f"{escape(score_name(result.scoring))}; higher is better"
-    figure = interval_rows([_domains(result), summary], mean, "Forest plot", across, spell)
+    method, sites = next(calibrations(result), ("", []))
+    off = {result.domains[site.domain] for site in sites if site.miscalibrated and method == best}
+    rows = [replace(row, kind="off") if row.name in off else row for row in _domains(result)]
+    if any(row.kind == "off" for row in rows) and k <= _MOST_NAMED:
+        caption += " A red domain is miscalibrated, whatever its score."
+    figure = interval_rows([rows, summary], mean, "Forest plot", across, spell)
     return f"<p>For {text(best)}, which scored highest.</p>{figure}{aside(caption)}"
