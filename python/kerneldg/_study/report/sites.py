@@ -132,7 +132,7 @@ def labels_section(result: Comparison, study: Study) -> str:
         return [cell(figure, kind) for figure in (f"{gain.rows:,}", *figures)]
 
     rows = [(wrapped(result.domains[gain.domain]), cells(gain)) for gain in gains]
-    rows.append(("<b>Mean</b>", cells(mean_gain(gains), "top")))
+    rows.append(("<b>Mean</b>", [cell(""), *cells(mean_gain(gains), "top")[1:]]))
     scores = (word for score in gains[0].before for word in (_SCORES[score], "Updated", "Change"))
     return (
         f"<p>For {text(method)}, the best method that the study can update.</p>"
