@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from .._base import Array, Rows
-from .._base.rows import dense, in_memory, is_sparse, precision, row_slices, values_per_row
+from .._base.rows import dense, divided, in_memory, is_sparse, precision, row_slices, values_per_row
 from .._base.threads import blas_threads
 from .training import UNLABELLED, Cells, Names, Source, Training
 
@@ -183,7 +183,10 @@ class Sample:
     coordinates: Array  # of each point, to group by
 
     @staticmethod
-    def of(source: Source, size: int, seed: int) -> "Sample":
+    def of(
+        source: Source, size: int, seed: int, units: Callable[[Rows], Array] | None = None
+    ) -> "Sample":
+        """`units` gives a scale for each column of some rows, in which to sort and group them."""
         census = source.total(Census.of)
         width = census.varies.sum()
         if isinstance(source, Training) and is_sparse(source.X[:1]):
@@ -198,7 +201,8 @@ class Sample:
         hashes = row_hashes(rows.X, seed, census.varying)
         _, firsts, point = np.unique(hashes, return_index=True, return_inverse=True)
         with blas_threads(1):
-            coordinates = _coordinates(census.varying(rows.X[firsts]), rng)
+            X = census.varying(rows.X[firsts])
+            coordinates = _coordinates(divided(X, units(X)) if units else X, rng)
             along = np.argsort(coordinates @ rng.normal(size=coordinates.shape[1]), kind="stable")
         point = np.argsort(along)[point]
         order = _by_content(rows, point, np.arange(len(point)))

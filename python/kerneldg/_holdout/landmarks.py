@@ -41,8 +41,10 @@ def in_float32(X: Rows) -> Rows:
     return X.astype(np.float32).astype(np.float64)
 
 
-def sample_for(source: Source, seed: int, count: int = USUAL) -> Sample:
-    return Sample.of(source, int(np.clip(_SAMPLED * count, *_SAMPLE_ROWS)), seed)
+def sample_for(
+    source: Source, seed: int, count: int = USUAL, units: Callable[[Rows], Array] | None = None
+) -> Sample:
+    return Sample.of(source, int(np.clip(_SAMPLED * count, *_SAMPLE_ROWS)), seed, units)
 
 
 def usual_count(sample: Sample) -> int:
@@ -89,6 +91,12 @@ class Grouping:
         """`Averages.without` for each fold."""
         return [self.averages.without(fold.train) for fold in self.trial.folds]
 
+    def scaled(self, scale: Callable[[Rows], Rows]) -> Rows:
+        """The landmarks, after a scaling of the columns."""
+        landmarks = scale(self.averages.rows)
+        moved = landmarks is not self.averages.rows
+        return in_float32(landmarks) if moved and self._is_single else landmarks
+
     def folds(
         self,
         kernel: Kernel,
@@ -96,12 +104,14 @@ class Grouping:
         response: ResponseMap | None,
         threads: int,
         scale: Callable[[Rows], Rows] = lambda rows: rows,
+        landmarks: Rows | None = None,
     ) -> "FoldMoments":
-        """`rows` are the sample's, with their weights. `scale` has been applied to them."""
+        """`rows` are the sample's, with their weights. `scale` has been applied to them.
+
+        `landmarks` are `scaled(scale)`, for several kernels to share.
+        """
         averages = self.averages
-        landmarks = scale(averages.rows)
-        if landmarks is not averages.rows and self._is_single:
-            landmarks = in_float32(landmarks)
+        landmarks = self.scaled(scale) if landmarks is None else landmarks
         features = FeatureMap.of(kernel, landmarks, response, averages.free_of_rows, threads)
         own = [(kept, moved if moved is None else scale(moved)) for kept, moved in self.of_folds]
         return FoldMoments(features, replace(self.trial, data=rows), own, threads)

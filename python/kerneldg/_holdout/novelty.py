@@ -116,6 +116,19 @@ def summarize(rows: Training, n_rows: int, seed: int) -> tuple[Array, ColumnSumm
     return scale, ColumnSummaries(**fields, n_rows=n_rows, typical=typical, free_of_rows=free)
 
 
+def column_units(X: Rows) -> Array:
+    """Each column's scale as novelty takes it, and 0 if it is constant."""
+    shares, parts = np.full(X.shape[0], 1 / X.shape[0]), []
+    for block in columns_of(X, 1):
+        unit = np.where(block.highest > block.lowest, block.highest - block.lowest, 1)
+        values = (block.values - block.spread(block.lowest)) / block.spread(unit)
+        variance = block.mean((values - block.spread(block.mean(values, shares))) ** 2, shares)
+        parts.append(
+            unit * np.sqrt(variance / np.maximum(block.mean(1.0 * (values > 0), shares), 1e-12))
+        )
+    return np.concatenate(parts)
+
+
 def _range(X: Rows) -> Array:
     """Estimates of each column's least and greatest value, from the rows at either end."""
     n, ends = X.shape[0], []

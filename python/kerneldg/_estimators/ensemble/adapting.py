@@ -109,7 +109,9 @@ def fit_aligned(bases: Bases, train: Array, threads: int) -> list[Chain]:
         for rows in members_of(training.domains):
             X[rows] = classes.step(training.labels[rows], stretch)(training.X[rows])
         if landmarks is None:
-            landmarks = averages.without(train, X - training.X)[1]
+            landmarks = bases.units(
+                averages.without(train, (X - training.X) * bases.units.scale)[1]
+            )
         aligned, step = replace(training, X=X), classes.step(training.labels, stretch)
         some = X[:: 1 + len(X) // MEDIAN_ROWS]
         for spec in _KERNELS:
@@ -290,7 +292,7 @@ class Adapting:
                     parts += misleading(self.trial.data.labels[test], rng)
                 for kind, own in parts:
                     P = self.alone[start + own]
-                    batch = Batch(self.trial.data.X[test[own]], P, 1)
+                    batch = Batch(self.bases.rows.X[test[own]], P, 1)
                     kinds[kind].append((batch, number, start + own, P))
                 start += len(test)
         whole, *others = (Batches(*map(list, zip(*own, strict=True))) for own in kinds.values())
@@ -331,7 +333,7 @@ class Adapting:
         if not self.same_shares:
             departures = [batch.departure(shares) for batch in self._trials[0].batches]
             reaches = np.quantile(departures, _REACHES).tolist()
-        if not is_sparse(self.trial.data.X):  # aligned rows would be dense
+        if not is_sparse(self.bases.rows.X):  # aligned rows would be dense
             head_of = self._aligned_heads()
 
             def align(reach: float, fold: int) -> Refinement:

@@ -21,6 +21,7 @@ from ..._base.checks import DomainWarning, check_choice, warn
 from ..._base.messages import Message
 from ..._base.result_table import ResultTable
 from ..._base.rows import in_memory, rows_differ
+from ..._base.text import position_names
 from ..._base.threads import blas_threads, run_tasks, threads_per_task
 from ..._engine.training import Training
 from ..._engine.weights import ClassWeight, check_class_weight
@@ -30,13 +31,12 @@ from ..._model.model import Model
 from ..._model.record import softmax, through
 from ..._model.steps import Expansion
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, answers_of
-from ..inputs import Reading, read_seed
+from ..inputs import Reading, known_columns, read_seed
 from ..trust import MeasuresNovelty, checked_answers
 from .adapting import Adapting, describe_adaptation
-from .members import MEMBERS, QUANTILES, RBF, Bases, Member, fit_members
+from .members import Bases, Member, fit_members, members_for
+from .relevance import column_notes
 
-# On wider rows, the members on quantiles would double the model's size, and seldom get weight.
-_MOST_QUANTILE_COLUMNS = 300
 # Probabilities this close together tell the user nothing.
 _FLAT = 0.02
 
@@ -47,7 +47,7 @@ def _held_out_scores(bases: Bases, members: list[Member], threads: int) -> Array
     parts = [np.empty((len(members), 0, len(classes)))]
     for fold, on in zip(trial.folds, bases.folds(members[0].basis), strict=True):
         X, seen = (
-            trial.data.X[np.concatenate(fold.tests)],
+            bases.rows.X[np.concatenate(fold.tests)],
             np.searchsorted(classes, on.rows.names.classes),
         )
         parts.append(np.full((len(members), X.shape[0], len(classes)), -np.inf))
@@ -168,18 +168,15 @@ class AutoClassifier(
             reading = Reading(lazy=True, class_weight=check_class_weight(self.class_weight))
             given = reading.whole(self, X, y, groups, sample_domain, sample_weight)
             self.classes_, self.domains_ = given.classes, given.domains
+            self.column_names_ = known_columns(self, X) or position_names(self.n_features_in_)
             self._fit(given.training, reading.class_weight, seed)
         return self
 
     def _fit(self, training: Training, class_weight: ClassWeight, seed: int) -> None:
         threads, n = self._threads, len(training.labels)
         with blas_threads(threads, n):
-            bases = Bases.of(training, class_weight, seed, threads, RBF)
-            trial = bases.grouping.trial
-            narrow = bases.grouping.sample.census.varies.sum() <= _MOST_QUANTILE_COLUMNS
-            members = [
-                m for m in MEMBERS if (narrow or m.basis != QUANTILES) and bases.suits(m.basis)
-            ]
+            bases = Bases.of(training, class_weight, seed, threads)
+            trial, members = bases.grouping.trial, members_for(bases)
         self.members_ = tuple(member.name for member in members)
 
         def by_basis(
@@ -199,6 +196,8 @@ class AutoClassifier(
             [*by_basis(partial(_held_out_scores, bases), range(len(members))).values()]
         )
         weighing = self._weigh(scores, bases.rows, trial.tests)
+        by_relevance = [member.basis.by_relevance for member in members]
+        self.column_weights_ = bases.column_weights(self.weights_[by_relevance].sum())
         projections = [i for i, member in enumerate(members) if member.alpha]
         leading = max(projections, key=self.weights_.__getitem__)
         chains = by_basis(
@@ -206,7 +205,7 @@ class AutoClassifier(
             {leading, *np.flatnonzero(self.weights_).tolist()},
         )
         model, blended = (
-            Model(0, (), weighing.head(chains, leading), self.classes_),
+            Model(0, (bases.units,), weighing.head(chains, leading), self.classes_),
             weighing.blended(scores),
         )
         model = calibrated(model, trial, blended, bases.grouping, class_weight, threads)
@@ -270,5 +269,7 @@ class AutoClassifier(
         """Return each member's weight and held-out accuracy, as a table that prints well."""
         check_is_fitted(self)
         values = np.column_stack([self.weights_, self.scores_])
-        notes = (describe_adaptation(self.adaptation_),) if hasattr(self, "adaptation_") else ()
+        notes = column_notes(self)
+        if hasattr(self, "adaptation_"):
+            notes += (describe_adaptation(self.adaptation_),)
         return ResultTable(values, self.members_, ("weight", "held-out accuracy"), "Members", notes)

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..._base import Array, Rows, sparse
@@ -27,12 +26,14 @@ from ..._holdout.landmarks import (
     moments_of,
     sample_for,
 )
+from ..._holdout.novelty import column_units
 from ..._model.heads import Chain, LeastSquaresHead, LinearHead
 from ..._model.record import Step, through
 from ..._model.seen import GROUP_ROWS
 from ..._model.steps import Expansion, Quantiles, Scale, SparseQuantiles
 from ..projection.base import specification_of
 from ..projection.mda import MDA
+from .relevance import relevance
 
 # The knots of the quantile scaling.
 
@@ -67,6 +68,8 @@ def quantiles_of(X: Rows) -> Quantiles | SparseQuantiles:
 _PASSES = 3
 # More rows would not move the quantiles.
 _QUANTILE_ROWS = 4000
+# A divisor that float32 still holds.
+_HUGE = 1e30
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Basis:
 
     kernel: str
     bandwidth_scale: float = 1.0
-    scaling: Literal["none", "standard", "quantile"] = "none"
+    on_quantiles: bool = False
     by_relevance: bool = False  # whether columns that say little of the target count for less
 
 
@@ -113,6 +116,12 @@ class _ScaledRows:
         return through(self.steps, in_memory(self.X[index], self.dtype))
 
 
+def _units(X: Rows) -> Array:
+    """A column that is constant in training has no unit, and counts for nothing."""
+    units = column_units(X)
+    return np.where(units > 0, units, _HUGE)
+
+
 def _prepare(
     steps: tuple[Step, ...], class_weight: ClassWeight, unit: float, rows: Training
 ) -> Training:
@@ -125,33 +134,28 @@ def _prepare(
 class Bases:
     """Prepares any basis for each fold of a sample, and for all rows.
 
-    Only the ratios of the weights matter. `relevance` gives a factor for each column of some rows.
+    Only the ratios of the weights matter. Every member comes after the step `units`.
     """
 
     source: Source
     grouping: Grouping
     class_weight: ClassWeight
     threads: int
-    relevance: Callable[[Training], Array] | None = None
+    units: Scale
     _found: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
-    def of(
-        source: Source,
-        class_weight: ClassWeight,
-        seed: int,
-        threads: int,
-        judge: Basis,
-        relevance: Callable[[Training], Array] | None = None,
-    ) -> "Bases":
-        """With as many landmarks as the basis `judge` needs."""
-        sample, tried = sample_for(source, seed), dict[Grouping, Bases]()
+    def of(source: Source, class_weight: ClassWeight, seed: int, threads: int) -> "Bases":
+        """With as many landmarks as an RBF kernel needs."""
+        sample, tried = sample_for(source, seed, units=_units), dict[Grouping, Bases]()
         if class_weight == "balanced":
             class_weight = balancing(class_masses(sample.rows))
+        X = in_memory(sample.rows.X)
+        units = Scale(np.zeros(X.shape[1]) if is_sparse(X) else X.mean(axis=0), _units(X))
 
         def folds_of(grouping: Grouping) -> FoldMoments:
-            tried[grouping] = Bases(source, grouping, class_weight, threads, relevance)
-            return tried[grouping].shared(judge)
+            tried[grouping] = Bases(source, grouping, class_weight, threads, units)
+            return tried[grouping].shared(RBF)
 
         return tried[choose_count(Grouping.of(sample, seed), folds_of, _PASSES)[0]]
 
@@ -168,34 +172,45 @@ class Bases:
 
     @cached_property
     def rows(self) -> Training:
-        """The sample's, with the total weight that all rows have."""
-        return _prepare((), self.class_weight, self._mean_weight, self.grouping.sample.rows)
+        """The sample's, after `units`, with the total weight that all rows have."""
+        rows = _prepare((), self.class_weight, self._mean_weight, self.grouping.sample.rows)
+        return replace(rows, X=self.units(in_memory(rows.X)))
 
-    def _scaling(self, name: str) -> tuple[Step, ...]:
-        if name == "none":
-            return ()
-        X = in_memory(self.rows.X[self.grouping.sample.spread_evenly(_QUANTILE_ROWS)])
-        if name == "quantile":
-            return (quantiles_of(X),)
-        X = in_memory(self.rows.X)
-        return (Scale(X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)),)
+    def relevance(self, fold: int | None = None) -> Array:
+        """Each column's weight, learned without the rows that this fold holds out."""
+        train = slice(None) if fold is None else self.grouping.trial.folds[fold].train
+        found: Array = self._once(
+            fold, lambda: relevance(self.rows.take(train).in_memory(), self.grouping.seed)
+        )
+        return found
 
-    def _scaled(self, basis: Basis, fold: int | None = None) -> tuple[tuple[Step, ...], Training]:
-        """The steps, and the whole sample after them. Relevance is learned without the fold."""
+    def column_weights(self, share: float) -> Array:
+        """Of a blend that gives this share of its weight to members on relevant columns."""
+        return np.asarray(
+            (1 - share + share * self.relevance()) * self.grouping.sample.census.varies
+        )
 
-        def plain() -> tuple[tuple[Step, ...], Training]:
-            steps = self._scaling(basis.scaling)
-            return steps, replace(self.rows, X=through(steps, in_memory(self.rows.X)))
+    def _scaled(
+        self, basis: Basis, fold: int | None = None
+    ) -> tuple[tuple[Step, ...], Training, Rows]:
+        """The steps, and the whole sample and the landmarks after them."""
 
-        steps, rows = self._once(basis.scaling, plain)
-        if basis.by_relevance:
-            relevance = self.relevance
-            assert relevance is not None
-            train = slice(None) if fold is None else self.grouping.trial.folds[fold].train
-            factors = self._once(fold, lambda: relevance(self.rows.take(train).in_memory()))
-            weigh = Scale(np.zeros(len(factors)), 1 / factors)
-            steps, rows = (*steps, weigh), replace(rows, X=weigh(rows.X))
-        return steps, rows
+        def make() -> tuple[tuple[Step, ...], Training, Rows]:
+            steps: tuple[Step, ...] = ()
+            rows = self.rows
+            if basis.by_relevance:
+                steps, rows, _ = self._scaled(replace(basis, by_relevance=False))
+                steps += (Scale(np.zeros(rows.n_columns), 1 / self.relevance(fold)),)
+            elif basis.on_quantiles:
+                steps = (quantiles_of(rows.X[self.grouping.sample.spread_evenly(_QUANTILE_ROWS)]),)
+            landmarks = self.grouping.scaled(partial(through, (self.units, *steps)))
+            return steps, replace(rows, X=through(steps[-1:], rows.X)), landmarks
+
+        key = basis.on_quantiles, basis.by_relevance
+        scaled: tuple[tuple[Step, ...], Training, Rows] = (
+            self._once(key, make) if fold is None else make()
+        )
+        return scaled
 
     def suits(self, basis: Basis) -> bool:
         """Whether the scaling leaves any difference between the rows."""
@@ -210,10 +225,10 @@ class Bases:
 
     def shared(self, basis: Basis, fold: int | None = None) -> FoldMoments:
         def make() -> FoldMoments:
-            steps, rows = self._scaled(basis, fold)
+            steps, rows, landmarks = self._scaled(basis, fold)
             response = None if rows.values is None else ResponseMap.plain(rows.values)
-            kernel, scale = self._kernel(basis, rows), partial(through, steps)
-            return self.grouping.folds(kernel, rows, response, self.threads, scale)
+            kernel, scale = self._kernel(basis, rows), partial(through, (self.units, *steps))
+            return self.grouping.folds(kernel, rows, response, self.threads, scale, landmarks)
 
         moments: FoldMoments = self._once(basis, make) if fold is None else make()
         return moments
@@ -221,7 +236,7 @@ class Bases:
     def folds(self, basis: Basis) -> Iterator[Prepared]:
         for number, fold in enumerate(self.grouping.trial.folds):
             own = number if basis.by_relevance else None
-            steps, rows = self._scaled(basis, own)
+            steps, rows, _ = self._scaled(basis, own)
             rows = rows.subset(fold.train, pairwise=False)[0].in_memory()
             if basis.kernel == "linear":
                 yield Prepared(steps, rows, None, None)
@@ -231,7 +246,7 @@ class Bases:
 
     def whole(self, basis: Basis) -> Prepared:
         """Its solver has the moments of all rows."""
-        steps, rows = self._scaled(basis)
+        steps, rows, _ = self._scaled(basis)
         if basis.kernel == "linear":
             return Prepared(steps, rows, None, None)
         shared = self.shared(basis)
@@ -239,7 +254,7 @@ class Bases:
         def moments() -> Moments:
             if self.grouping.sample.is_whole:
                 return shared.moments
-            prepare = partial(_prepare, steps, self.class_weight, self._mean_weight)
+            prepare = partial(_prepare, (self.units, *steps), self.class_weight, self._mean_weight)
             return moments_of(shared.features, self.source, prepare, self.threads)
 
         def solve() -> LandmarkSolver:
@@ -252,7 +267,7 @@ class Bases:
 
 
 RBF, WIDE_RBF, LAPLACIAN = Basis("rbf", 1.2), Basis("rbf", 2.0), Basis("laplacian", 1.5)
-QUANTILES, LINEAR = Basis("laplacian", 1.5, "quantile"), Basis("linear")
+QUANTILES, LINEAR = Basis("laplacian", 1.5, on_quantiles=True), Basis("linear")
 _TITLES = {
     RBF: "RBF",
     WIDE_RBF: "wide RBF",
@@ -272,12 +287,14 @@ class Member:
 
     @property
     def name(self) -> str:
+        title = _TITLES[replace(self.basis, by_relevance=False)]
+        title += ", relevant columns" * self.basis.by_relevance
         if self.cost is None:
-            return f"MDA, {_TITLES[self.basis]}, alpha = {self.alpha:g} n"
-        return f"logistic, {_TITLES[self.basis]}, C = {self.cost:g}"
+            return f"MDA, {title}, alpha = {self.alpha:g} n"
+        return f"logistic, {title}, C = {self.cost:g}"
 
 
-MEMBERS = (
+_MEMBERS = (
     *(Member(RBF, alpha) for alpha in (2, 10)),
     *(Member(WIDE_RBF, alpha) for alpha in (0.02, 2, 50)),
     Member(LAPLACIAN, 10),
@@ -286,6 +303,25 @@ MEMBERS = (
     Member(LAPLACIAN, cost=30),
     *(Member(LINEAR, cost=cost) for cost in (0.5, 5, 50)),
 )
+
+
+# Beside members on relevant columns, these go on seeing all, in case the tests have missed some.
+_ON_ALL_COLUMNS = Member(RBF, 2), Member(RBF, 10), Member(RBF, cost=10), Member(LINEAR, cost=5)
+# Weighing the columns is worth its time if that takes out this share of their variance.
+_WORTH_WEIGHING = 0.2
+# On wider rows, the members on quantiles would double the model's size, and seldom get weight.
+_MOST_QUANTILE_COLUMNS = 300
+
+
+def members_for(bases: Bases) -> list[Member]:
+    varies = bases.grouping.sample.census.varies
+    members = [
+        m for m in _MEMBERS if varies.sum() <= _MOST_QUANTILE_COLUMNS or not m.basis.on_quantiles
+    ]
+    if np.mean(bases.relevance()[varies] ** 2) < 1 - _WORTH_WEIGHING:
+        members = [replace(m, basis=replace(m.basis, by_relevance=True)) for m in members]
+        members += _ON_ALL_COLUMNS
+    return [member for member in members if bases.suits(member.basis)]
 
 
 def fit_mda(alpha_per_row: float, solver: LandmarkSolver, threads: int) -> Chain:
@@ -316,7 +352,7 @@ def _fit_logistic(costs: Sequence[float], on: Prepared, threads: int) -> Iterato
 
 
 def fit_members(members: Sequence[Member], on: Prepared, threads: int) -> list[Chain]:
-    """Members of one basis. They take rows that are not scaled yet."""
+    """Members of one basis. They take rows that only `Bases.units` has scaled."""
     regressions = _fit_logistic([m.cost for m in members if m.cost is not None], on, threads)
     fitted = (
         fit_mda(m.alpha, on.solver, threads) if m.alpha else next(regressions) for m in members
@@ -328,30 +364,18 @@ def fit_members(members: Sequence[Member], on: Prepared, threads: int) -> list[C
 # are, and differences between domains would have them grow with the rows.
 PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.5)
 _PENALTY_ROWS = 1000
-_FOREST_ROWS = 4000
 
 RIDGES = {
-    "linear": Basis("linear", scaling="standard"),
+    "linear": LINEAR,
     "RBF": RBF,
     "wide RBF": Basis("rbf", 3.0),
     "Laplacian": Basis("laplacian", 2.0),
-    "RBF on relevant columns": Basis("rbf", 1.2, "standard", by_relevance=True),
-    "Laplacian on relevant quantiles": Basis("laplacian", 2.0, "quantile", by_relevance=True),
+    "linear on relevant columns": Basis("linear", by_relevance=True),
+    "RBF on relevant columns": Basis("rbf", 1.2, by_relevance=True),
+    "Laplacian on relevant quantiles": Basis(
+        "laplacian", 2.0, on_quantiles=True, by_relevance=True
+    ),
 }
-
-
-def relevance(seed: int, rows: Training) -> Array:
-    """The root of each column's importance to a small forest, which sees interactions too."""
-    rows = rows.take(slice(None, None, 1 + len(rows.labels) // _FOREST_ROWS))
-    varies = np.ptp(rows.X, axis=0) > 0
-    found, X = np.zeros(len(varies)), rows.X[:, varies]
-    if d := X.shape[1]:
-        share = min(1.0, max(0.3, 20 / d), 300 / d)
-        forest = ExtraTreesRegressor(30, min_samples_leaf=10, max_features=share, random_state=seed)
-        target = (rows.answers - rows.answers.mean()) / (np.ptp(rows.answers) or 1)
-        forest.fit((X - X.mean(axis=0)) / X.std(axis=0), target, sample_weight=rows.weights)
-        found[varies] = forest.feature_importances_
-    return np.sqrt(found + 1e-6)
 
 
 @dataclass(frozen=True, eq=False)

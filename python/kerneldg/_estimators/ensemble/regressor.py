@@ -1,7 +1,6 @@
 """A regressor for unseen domains that needs no settings."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 from ..._base import Array
 from ..._base.result_table import ResultTable
 from ..._base.rows import dense
+from ..._base.text import position_names
 from ..._base.threads import blas_threads
 from ..._engine.training import Training
 from ..._holdout.calibration import calibrated, convex_weights
 from ..._model.heads import WeightedSum
 from ..._model.model import Model
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
-from ..inputs import Reading, read_seed
+from ..inputs import Reading, known_columns, read_seed
 from ..trust import MeasuresNovelty, predict_interval
-from .members import PENALTIES, RBF, RIDGES, Bases, Basis, Path, relevance
+from .members import PENALTIES, RIDGES, Bases, Basis, Path
+from .relevance import column_notes
 
 # Of the ridges' residuals: in the folds, which only rank them, and in the model.
 _ROUGH, _FINE = 1e-3, 1e-7
@@ -97,12 +98,13 @@ class AutoRegressor(
             seed, threads = read_seed(self.random_state), self._threads
             given = Reading("continuous").whole(self, X, y, groups, sample_domain, sample_weight)
             training, self.domains_ = given.training, given.domains
+            self.column_names_ = known_columns(self, X) or position_names(self.n_features_in_)
             with blas_threads(threads, len(training.labels)):
                 self._fit(replace(training, X=dense(training.X)), seed)
         return self
 
     def _fit(self, training: Training, seed: int) -> None:
-        bases = Bases.of(training, None, seed, self._threads, RBF, partial(relevance, seed))
+        bases = Bases.of(training, None, seed, self._threads)
         trial = bases.grouping.trial
         errors = self._held_out_errors(bases)
         masses, self.members_ = bases.rows.masses[trial.rows], (*RIDGES, "mean")
@@ -120,6 +122,9 @@ class AutoRegressor(
             np.append(squares[:-1].reshape(by_member.shape).min(axis=1), squares[-1])
         )
 
+        by_relevance = [basis.by_relevance for basis in RIDGES.values()]
+        shared = self.weights_[:-1] / (self.weights_[:-1].sum() or 1)
+        self.column_weights_ = bases.column_weights(shared[by_relevance].sum())
         chains = [
             Path.of(bases.whole(basis), PENALTIES[own > 0], _FINE).mixed(own[own > 0] / own.sum())
             for basis, own in zip(RIDGES.values(), by_member, strict=True)
@@ -129,7 +134,7 @@ class AutoRegressor(
             tuple(chains), self.weights_[:-1][by_member.any(axis=1)], _mean(training)
         )
         answers = errors @ shares + bases.rows.answers[trial.rows]
-        model = Model(0, (), head)
+        model = Model(0, (bases.units,), head)
         self.model_ = calibrated(model, trial, answers, bases.grouping, None, self._threads)
 
     def _held_out_errors(self, bases: Bases) -> Array:
@@ -167,4 +172,6 @@ class AutoRegressor(
         """Return each member's weight and held-out error, as a table that prints well."""
         check_is_fitted(self)
         values = np.column_stack([self.weights_, self.scores_])
-        return ResultTable(values, self.members_, ("weight", "held-out RMSE"), "Members")
+        return ResultTable(
+            values, self.members_, ("weight", "held-out RMSE"), "Members", column_notes(self)
+        )
