@@ -5,8 +5,6 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -67,25 +65,6 @@ def cytometry() -> None:
         ours, theirs = (100 * m.score(X[~seen], y[~seen]) for m in (model, peer))
         note = f"{ours:.2f}% against {theirs:.2f}%"
         report(f"{name}: points of accuracy behind that peer", theirs - ours, most=0.3, note=note)
-
-
-def auto() -> None:
-    """Cytometry: AutoClassifier beside LightGBM, both with their defaults"""
-    if (data := _cytometry()) is None:
-        return
-    if find_spec("lightgbm") is None:
-        print("skipped: install lightgbm")
-        return
-    X, y, domain, seen = data
-    model, peer = kdg.AutoClassifier(), import_module("lightgbm").LGBMClassifier(verbose=-1)
-    rows = X[seen], y[seen]
-    ours, theirs = best_times(
-        partial(model.fit, *rows, domain[seen]), partial(peer.fit, *rows), repeats=2
-    )
-    report("time over LightGBM's", ours / theirs, most=1.5, note=f"{ours:.1f} s, {theirs:.1f} s")
-    ours, theirs = (100 * m.score(X[~seen], y[~seen]) for m in (model, peer))
-    note = f"{ours:.2f}% against {theirs:.2f}%"
-    report("points of accuracy behind LightGBM", theirs - ours, most=0.5, note=note)
 
 
 def alpha() -> None:
@@ -171,4 +150,4 @@ def streaming() -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, streaming, cytometry, auto, alpha, growth, sparse)
+    run(__doc__, streaming, cytometry, alpha, growth, sparse)

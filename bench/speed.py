@@ -73,7 +73,7 @@ def _cholesky(K: np.ndarray) -> Seconds:
 
 def fit() -> None:
     """Exact MDA.fit, uncalibrated (d = 64, 10 classes, 4 domains)"""
-    for n, target in ((4000, 1), (12_000, 0.4)):
+    for n, target in ((4000, 1), (12_000, 0.35)):
         X, y, domain = sites(n, 64)
         call = partial(kdg.MDA(n_landmarks=None, calibration=None).fit, X, y, domain)
         ours, peer = best_times(call, partial(_cholesky, kdg.gram(X)), repeats=5 if n < 5000 else 2)

@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -8,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 import kerneldg as kdg
 from helpers import sites
 from kerneldg._engine.training import Training
-from kerneldg._estimators.ensemble import members
 from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
 from kerneldg._holdout.calibration import Weighing, inverse_temperature
@@ -40,7 +42,8 @@ def test_the_blend_undoes_overconfidence_and_shrinks_toward_equal_weights():
 def test_a_members_score_is_its_accuracy_on_held_out_domains():
     model, scores = kdg.AutoClassifier().fit(X, y, domain), []
     for out in domain == np.arange(3)[:, None]:
-        rows = X / np.sqrt(2 * X[~out].var(axis=0).sum())
+        rows = X / X.std(axis=0)
+        rows /= np.sqrt(2 * rows[~out].var(axis=0).sum())
         member = LogisticRegression(C=5, tol=1e-8).fit(rows[~out], y[~out])
         scores.append(member.score(rows[out], y[out]))
     found = model.summary()["logistic, linear, C = 5", "held-out accuracy"]
@@ -48,10 +51,21 @@ def test_a_members_score_is_its_accuracy_on_held_out_domains():
     assert_allclose(model.weights_.sum(), 1)
 
 
-def test_the_quantile_member_rescues_unscaled_columns():
-    noise = 1e4 * np.random.default_rng(0).normal(size=(300, 1))
-    model = kdg.AutoClassifier().fit(np.hstack([X, noise]), y, domain)
-    assert model.members_[model.weights_.argmax()].startswith("MDA, Laplacian on quantiles")
+def test_the_units_of_the_columns_do_not_matter():
+    rows = X * [1e4, 1, 1e-3, 7] + [0, 1e3, 0, -5]
+    found = kdg.AutoClassifier().fit(rows, y, domain).predict_proba(rows)
+    assert_allclose(found, kdg.AutoClassifier().fit(X, y, domain).predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("model", [kdg.AutoClassifier(), kdg.AutoRegressor()])
+def test_a_pair_that_matters_only_together_survives_among_noise(model):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 50))).add_prefix("gene")
+    target = np.sign(rows.gene7 * rows.gene30)
+    model.fit(rows[:800], target[:800], np.arange(800) % 4)
+    assert np.mean(np.sign(model.predict(rows[800:])) == target[800:]) > 0.9
+    assert set(np.argsort(model.column_weights_)[-2:]) == {7, 30}
+    assert np.median(model.column_weights_) < 0.3
+    assert re.search(r"columns: gene(7|30) [\d.]+, gene(7|30) ", str(model.summary()))
 
 
 @pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")
@@ -86,7 +100,7 @@ def test_where_no_domain_can_be_held_out_rows_are():
 def test_with_no_usable_fold_the_weights_are_equal():
     with pytest.warns(kdg.DomainWarning):
         model = kdg.AutoClassifier().fit([[0.0], [1.0]], [0, 1], [0, 1])
-    assert_allclose(model.weights_, 1 / len(members.MEMBERS))
+    assert_allclose(model.weights_, 1 / len(model.members_))
     assert model.predict_set([[0.0]]).all()
 
 

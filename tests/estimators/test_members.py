@@ -26,9 +26,7 @@ WIDE = np.hstack([3 * X, sparse.random(180, 420, 0.1, random_state=0).toarray()]
 
 def bases_of(rows, weights=None):
     n, names = rows.shape[0], Names(np.unique(y), np.unique(domain))
-    return Bases.of(
-        Training(rows, y[:n], domain[:n], weights=weights, names=names), None, 0, 1, RBF
-    )
+    return Bases.of(Training(rows, y[:n], domain[:n], weights=weights, names=names), None, 0, 1)
 
 
 def logistic_member(basis, rows):

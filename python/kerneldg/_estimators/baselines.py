@@ -156,13 +156,6 @@ class _Tuning:
 # The public baselines.
 
 
-class _SparseScale(Scale):
-    """Keeps sparse rows sparse. Its centre is 0. A model that has one is never saved."""
-
-    def __call__(self, X: Rows, threads: int = 0) -> Any:
-        return X.multiply(1 / self.scale).tocsr() if is_sparse(X) else X / self.scale
-
-
 @with_parameters
 class PooledModel(UsesDomainsAndWeights, HoldsModel, BaseEstimator):
     """A subclass names its numeric parameters, searches for them, and trains with them."""
@@ -206,8 +199,7 @@ class PooledModel(UsesDomainsAndWeights, HoldsModel, BaseEstimator):
     def _behind(self, scaler: StandardScaler, head: Head, rows: Training) -> Model:
         d, classes = rows.n_columns, rows.names.classes
         center = scaler.mean_ if scaler.with_mean else np.zeros(d)
-        kind = _SparseScale if self._only_scored and not scaler.with_mean else Scale
-        step = kind(center, scaler.scale_ if scaler.with_std else np.ones(d))
+        step = Scale(center, scaler.scale_ if scaler.with_std else np.ones(d))
         known = classes[np.unique(rows.labels)] if len(classes) else None
         return Model(d, (step,), head, known)
 

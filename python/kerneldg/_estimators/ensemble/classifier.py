@@ -73,8 +73,8 @@ class AutoClassifier(
     Choosing one best model from a few domains is noisy, so several are averaged. The members differ
     in their kernel and in how closely they fit, and share one set of landmarks, which are averages
     of rows. They get the weights whose blend does best on three folds of whole source domains,
-    shrunk toward equal. Scale the columns first unless they share a unit: only the members on
-    quantiles do not care.
+    shrunk toward equal. The columns may be in any units, and those that say nothing of the class,
+    alone or in a pair, count for less.
 
     The MDA members learn from all rows, and the logistic ones from a sample of about 12,000.
 
@@ -104,6 +104,10 @@ class AutoClassifier(
         Their weights, which sum to 1. Many are 0.
     scores_ : ndarray of shape (n_members,)
         Their mean accuracy over the held-out source domains.
+    column_weights_ : ndarray of shape (n_features_in_,)
+        How much each column counts, from 0 to 1, once all are on one scale.
+    column_names_ : tuple of str
+        Their names, which are kept after a `TableEncoder`.
     adaptation_ : dict of str to float
         Only with `use_target_batch`: the steps that were kept, and the accuracy that each added on
         the held-out source domains. They were chosen there, so those gains are optimistic.

@@ -37,10 +37,10 @@ class AutoRegressor(
 ):
     """A blend of kernel and linear ridge regressions and the mean, weighed on held-out domains.
 
-    Six members are each fitted with a range of penalties, on three folds of whole source domains.
+    Its members are each fitted with a range of penalties, on three folds of whole source domains.
     The blend is the mix of them and the sources' mean that has the least squared error there. So
-    where nothing carries over between domains, it predicts the mean. Scale the columns first unless
-    they share a unit: only three members do not care.
+    where nothing carries over between domains, it predicts the mean. The columns may be in any
+    units, and three members weigh them by their relevance to the target.
 
     The kernel members share one set of landmarks, which are averages of rows. Sparse input is made
     dense.
@@ -60,6 +60,10 @@ class AutoRegressor(
         Their weights, which sum to 1.
     scores_ : ndarray of shape (n_members,)
         Their root mean squared error on the held-out source domains, each at its best penalty.
+    column_weights_ : ndarray of shape (n_features_in_,)
+        How much each column counts, from 0 to 1, once all are on one scale.
+    column_names_ : tuple of str
+        Their names, which are kept after a `TableEncoder`.
     domains_ : ndarray of shape (n_domains,)
         The source domains' ids, sorted.
 
