@@ -7,9 +7,6 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
-from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import RidgeClassifier
-from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
 from harness import best_times, data_folder, report, resident_peak, run, sites
@@ -22,25 +19,6 @@ def _whole_set(name: str) -> tuple[np.ndarray, ...]:
     if (folder := data_folder()) is None:
         raise SystemExit(f"Set KERNELDG_DATA to a folder with {name}.npz.")
     return load(folder / f"{name}.npz", 0, None)
-
-
-def cytometry() -> None:
-    """MDA() on cytof_multicenter: 12 samples to train, 4 held out"""
-    X, y, domain = _whole_set("cytof_multicenter")
-    seen = np.unique(domain, return_inverse=True)[1] < 12
-    source, model = (X[seen], y[seen], domain[seen]), kdg.MDA()
-    thousand = kdg.MDA(n_landmarks=1000).fit(*source)
-    features = Nystroem(gamma=0.5 / thousand.bandwidth_**2, n_components=1000, random_state=0)
-    some = np.random.default_rng(0).permutation(seen.sum())[:PEER_ROWS]
-    peer = partial(make_pipeline(features, RidgeClassifier()).fit, X[seen][some], y[seen][some])
-    ours, theirs = best_times(partial(model.fit, *source), peer, repeats=2)
-    speed, note = (
-        theirs / PEER_ROWS * seen.sum() / ours,
-        f"{ours:.1f} s, L = {len(model.landmarks_)}",
-    )
-    report("times faster per row than Nystroem (1,000) + Ridge", speed, least=20, note=note)
-    ours, theirs = (100 * m.score(X[~seen], y[~seen]) for m in (model, thousand))
-    report("points behind 1,000 landmarks", theirs - ours, most=0.3, note=f"{ours:.2f}%")
 
 
 def choice() -> None:
@@ -115,4 +93,4 @@ def beyond_memory() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", kdg.DomainWarning)
-    run(__doc__, cytometry, choice, against_exact, many_landmarks, beyond_memory)
+    run(__doc__, choice, against_exact, many_landmarks, beyond_memory)

@@ -14,6 +14,7 @@ from kerneldg._engine.training import Training
 from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
 from kerneldg._holdout.calibration import Weighing, inverse_temperature
+from kerneldg._holdout.novelty import column_units
 
 X, y, domain = sites(300, separation=0.7)
 
@@ -42,7 +43,7 @@ def test_the_blend_undoes_overconfidence_and_shrinks_toward_equal_weights():
 def test_a_members_score_is_its_accuracy_on_held_out_domains():
     model, scores = kdg.AutoClassifier().fit(X, y, domain), []
     for out in domain == np.arange(3)[:, None]:
-        rows = X / X.std(axis=0)
+        rows = X / column_units(X)
         rows /= np.sqrt(2 * rows[~out].var(axis=0).sum())
         member = LogisticRegression(C=5, tol=1e-8).fit(rows[~out], y[~out])
         scores.append(member.score(rows[out], y[out]))

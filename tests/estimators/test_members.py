@@ -30,9 +30,11 @@ def bases_of(rows, weights=None):
 
 
 def logistic_member(basis, rows):
-    on = bases_of(rows, WEIGHTS).whole(basis)
+    """Its probabilities, its features, and the rows as it sees them."""
+    bases = bases_of(rows, WEIGHTS)
+    on, rows = bases.whole(basis), bases.units(rows)
     (member,) = fit_members([Member(basis, cost=5)], on, 1)
-    return softmax(member.scores(rows), axis=1), on.features
+    return softmax(member.scores(rows), axis=1), on.features, sparse.csr_array(rows).toarray()
 
 
 @pytest.mark.parametrize(
@@ -44,12 +46,12 @@ def logistic_member(basis, rows):
     ids=["kernel", "dense", "sparse", "wide and dense", "wide and sparse"],
 )
 def test_logistic_members_are_scikit_learns(monkeypatch, basis, rows, form):
-    found, features = logistic_member(basis, form(rows))
+    found, features, scaled = logistic_member(basis, form(rows))
     if features is None:
-        Z = rows / np.sqrt(2 * rows.var(axis=0).sum())
+        Z = scaled / np.sqrt(2 * scaled.var(axis=0).sum())
     else:
         gamma, landmarks = 0.5 / features.kernel.bandwidth**2, features.rows
-        Z = Nystroem(gamma=gamma, n_components=len(landmarks)).fit(landmarks).transform(rows)
+        Z = Nystroem(gamma=gamma, n_components=len(landmarks)).fit(landmarks).transform(scaled)
     peer = LogisticRegression(C=5, tol=1e-9, max_iter=1000).fit(Z, y, sample_weight=WEIGHTS)
     assert_allclose(found, peer.predict_proba(Z), atol=0.02)  # it stops early
     monkeypatch.setattr(logistic, "_MOST_STEPS", 1000)

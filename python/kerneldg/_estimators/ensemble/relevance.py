@@ -113,6 +113,5 @@ def column_notes(fitted: Any) -> tuple[str, ...]:
     """For an ensemble's summary. One from an earlier release has no weights."""
     if not hasattr(fitted, "column_weights_"):
         return ()
-    return (
-        f"Weights of the columns: {describe_weights(fitted.column_names_, fitted.column_weights_)}.",
-    )
+    weights = describe_weights(fitted.column_names_, fitted.column_weights_)
+    return (f"Weights of the columns: {weights}.",)
