@@ -12,8 +12,6 @@ import kerneldg as kdg
 from harness import best_times, data_folder, report, resident_peak, run, sites
 from real_data import load, splits
 
-PEER_ROWS = 200_000  # The peer stores n x L matrices, so it gets fewer rows.
-
 
 def _whole_set(name: str) -> tuple[np.ndarray, ...]:
     if (folder := data_folder()) is None:
