@@ -112,3 +112,29 @@ def test_a_worker_killed_during_the_fit_changes_nothing(client, tmp_path):
     assert marker.exists()
     assert_allclose(model.transform(X), EXPECTED.transform(X), atol=1e-7)
     client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("make", [kdg.AutoClassifier, kdg.AutoRegressor])
+def test_an_ensemble_outlives_a_worker_and_is_that_of_memory(client, tmp_path, monkeypatch, make):
+    monkeypatch.setattr("kerneldg._holdout.landmarks._SAMPLE_ROWS", (300, 300))
+    monkeypatch.setattr("kerneldg._holdout.landmarks.USUAL", 48)
+    reads = tmp_path / "reads"
+
+    def die_in_the_moments(block, block_id=None):
+        if block_id[0] == 2:
+            with reads.open("a") as file:
+                file.write(".")
+            if reads.stat().st_size == 3 and make is kdg.AutoClassifier:
+                os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        return block
+
+    target = y if make is kdg.AutoClassifier else X[:, 0] + np.sin(2 * X[:, 1])
+    weights, rows = 1 + np.arange(len(y)) % 3, da.from_array(X, chunks=(800, 4))
+    fragile = rows.map_blocks(die_in_the_moments, meta=X[:0])
+    model = make().fit(fragile, target, domain, sample_weight=weights)
+    assert reads.stat().st_size == 4  # three passes, and one again or that for the mean
+    expected = make().fit(X, target, domain, sample_weight=weights)
+    method = "predict_proba" if make is kdg.AutoClassifier else "predict"
+    lazy = getattr(model, method)(rows)
+    assert isinstance(lazy, da.Array)
+    assert_allclose(lazy.compute(), getattr(expected, method)(X), atol=1e-6)

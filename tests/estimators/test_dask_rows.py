@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.model_selection import GroupKFold, KFold
 
 import kerneldg as kdg
 from helpers import sites
@@ -163,3 +164,74 @@ def test_slices_of_one_array_share_its_blocks():
     data = da.from_array(whole, chunks=(200, -1)).map_blocks(load, meta=whole[:0], dtype=float)
     assert_right(data[:, :3], data[:, 3], data[:, 4])
     assert loaded == [200] * (2 * 3)
+
+
+def small_search(**options):
+    return kdg.MDACV(bandwidth_scales=[0.1, 1], n_landmarks=25, **options)
+
+
+@pytest.mark.parametrize(
+    ("make", "target", "methods"),
+    [
+        (kdg.AutoClassifier, "y", ["predict_proba", "predict_set", "transform"]),
+        (kdg.AutoRegressor, "a", ["predict_interval"]),
+        (small_search, "y", ["predict_proba", "predict_set", "transform", "decision_function"]),
+    ],
+)
+def test_ensembles_and_searches_pair_shuffled_rows_and_answer_lazily(make, target, methods):
+    frame = FRAME[:150]
+    table = dd.from_pandas(frame, npartitions=2)
+    mixed = table.shuffle("key")
+    model = make().fit(mixed[COLUMNS], mixed[target], mixed.site)
+    expected = make().fit(frame[COLUMNS], frame[target], frame.site)
+    for method in ["predict", "novelty", *methods]:
+        answers = getattr(model, method)(table[COLUMNS]).compute().to_numpy(float)
+        assert_allclose(answers, getattr(expected, method)(frame[COLUMNS]), atol=1e-6)
+    score = expected.score(frame[COLUMNS], frame[target])
+    assert model.score(mixed[COLUMNS], mixed[target]) == pytest.approx(score)
+
+
+@pytest.mark.parametrize("weight", [None, 1 / 600])
+def test_a_search_of_a_sample_has_the_penalties_and_the_fit_of_all_rows(monkeypatch, weight):
+    monkeypatch.setattr("kerneldg._holdout.landmarks._SAMPLE_ROWS", (200, 200))
+    weights = weight and np.full(600, weight)
+    search, whole = (
+        small_search(cv=GroupKFold(2)).fit(rows, y, domain, sample_weight=weights)
+        for rows in (da.from_array(X, chunks=250), X)
+    )
+    assert_allclose(search.cv_results_["param_alpha"], whole.cv_results_["param_alpha"])
+    alone = kdg.MDA(n_landmarks=25, **search.best_params_).fit(X, y, domain, sample_weight=weights)
+    assert_allclose(search.predict_proba(X), alone.predict_proba(X), atol=1e-6)
+
+
+def test_all_blocks_are_checked_together():
+    rows = da.from_array(X, chunks=300)
+    with pytest.raises(ValueError, match="at least two are needed"):
+        kdg.AutoClassifier().fit(rows, 0 * y, domain)
+    with pytest.raises(ValueError, match="All rows are identical"):
+        kdg.AutoClassifier().fit(0 * rows, y, domain)
+    with pytest.raises(ValueError, match="-999"):
+        kdg.AutoRegressor().fit(rows, np.where(np.arange(600) == 77, -999, X[:, 0]), domain)
+
+
+def test_what_has_no_dask_path_says_so(table):
+    rows, frame = table[COLUMNS], FRAME[COLUMNS]
+    adapting = kdg.AutoClassifier(use_target_batch=True).fit(frame[:60], y[:60], domain[:60])
+    for call in [
+        lambda: kdg.PooledLogisticClassifier().fit(rows, table.y, table.site),
+        lambda: kdg.TableEncoder().fit(rows),
+        lambda: kdg.DomainScaler().fit(rows, groups=table.site),
+        lambda: kdg.compare({"MDA": kdg.MDA()}, rows, table.y, table.site),
+        lambda: kdg.compare(None, rows, y, domain),
+        lambda: kdg.update(EXPECTED, rows, table.y),
+        lambda: kdg.update(EXPECTED, frame, table.y),
+        lambda: kdg.MDA().fit(frame, table.y, domain),
+        lambda: kdg.MDA().fit(frame, y, table.site),
+        lambda: kdg.MDA().fit(frame, y, domain, sample_weight=table.key),
+        lambda: EXPECTED.score(frame, table.y),
+        lambda: adapting.predict(rows),
+        lambda: small_search(cv=KFold(2)).fit(rows, table.y, table.site),
+        lambda: kdg.ProjectionCV(kdg.MDA(), {"head": ["1nn"]}).fit(rows, table.y, table.site),
+    ]:
+        with pytest.raises(ValueError, match="Dask"):
+            call()

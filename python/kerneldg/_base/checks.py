@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import Array, Rows
-from .frames import check_container, refuse_masked, series_values
+from .frames import check_container, refuse_unreadable, series_values
 from .messages import Message
 from .native import KERNELS
 from .rows import is_sparse, row_slices
@@ -137,7 +137,7 @@ def check_symmetric(K: Array, name: str) -> None:
 
 def as_ids(values: Any, name: str, n_rows: int) -> Array:
     """Return labels or domain ids as a 1-d array with one entry for each row."""
-    refuse_masked(values, name)
+    refuse_unreadable(values, name)
     ids = np.asarray(series_values(values))
     if ids.dtype.kind == "T":  # numpy's variable-width strings
         ids = ids.astype(object)

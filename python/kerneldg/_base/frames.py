@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from . import Array, Rows
+from .messages import Message
 from .rows import is_sparse
 from .text import NameIndex
 
@@ -23,8 +24,27 @@ def _remedy(X: Any) -> str:
     return "Gather its rows in one of those first."
 
 
-def refuse_masked(values: Any, name: str) -> None:
-    """numpy drops a mask when it converts an array, which exposes fillers such as netCDF's 1e36."""
+def is_dask(X: Any) -> bool:
+    """Not xarray's containers, which have a graph's methods whatever they hold."""
+    return type(X).__module__.startswith("dask") and hasattr(X, "__dask_graph__")
+
+
+def refuse_dask(values: Any, name: str) -> None:
+    """Collected one by one, the columns of a shuffled table would each come in another order."""
+    if is_dask(values):
+        raise ValueError(
+            Message(
+                f"{name} is a Dask collection, but is needed in memory here.",
+                python="Compute the whole table once, and then select its columns: table = "
+                "table.compute(). Or give Dask rows, with their labels, straight to "
+                "AutoClassifier, AutoRegressor, a projection such as MDA, or its search.",
+            )
+        )
+
+
+def refuse_unreadable(values: Any, name: str) -> None:
+    """What numpy would convert wrongly. It drops a mask, exposing fillers such as netCDF's 1e36."""
+    refuse_dask(values, name)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(
             f"{name} has masked entries. Leave those rows out or, for features, pass them through "
@@ -34,7 +54,7 @@ def refuse_masked(values: Any, name: str) -> None:
 
 def check_container(X: Any, name: str = "X") -> None:
     """Refuse what numpy would take for one value, or would walk for ever, as it does an AnnData."""
-    refuse_masked(X, name)
+    refuse_unreadable(X, name)
     kind = type(X)  # a lazy frame computes or warns when asked for its attributes
     if X is None or isinstance(X, np.ndarray | Number | memoryview) or is_sparse(X):
         return
@@ -62,7 +82,7 @@ def as_pandas(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         return X
     frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):  # one that numpy would compute anyway, such as Dask's
+    if isinstance(frame, nw.LazyFrame):  # one that numpy would compute anyway
         frame = frame.collect()
     elif frame is X and hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):
         frame = nw.from_arrow(X, backend="pyarrow")  # a record batch

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._base import Array
 from .._base.checks import check_number
+from .._base.frames import refuse_dask
 from .training import UNLABELLED, Training
 
 # Weights on classes, as weights on their rows.
@@ -59,6 +60,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Return a float64 copy with a weight for each row, or None for none."""
     if sample_weight is None:
         return None
+    refuse_dask(sample_weight, "sample_weight")
     if np.ma.is_masked(sample_weight):  # asarray would uncover whatever lies under the mask
         raise ValueError("sample_weight has masked entries. Fill them in, with 0 to drop a row.")
     try:

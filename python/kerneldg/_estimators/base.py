@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, Rows
 from .._base.checks import ShiftWarning, as_ids, encode, warn
-from .._base.frames import missing_in
+from .._base.frames import is_dask, missing_in
 from .._base.messages import Message, rescale
 from .._base.native import threads_from
 from .._base.rows import members_of
@@ -27,6 +27,7 @@ from .._model.record import Head, Step
 from .._model.seen import Seen
 from .._model.steps import Expansion, Scale
 from .._model.svm import Summand
+from .distributed import lazily
 from .inputs import fitted_columns, known_columns, read_rows
 
 # What our estimators tell scikit-learn about themselves, and their promise about a failed fit.
@@ -183,6 +184,14 @@ class HoldsModel:
         self, method: Callable[[Model, Rows, int], Array], X: Any, groups: Any = None
     ) -> Array:
         return self._on_rows(method, self._rows(X), groups)
+
+    def _apply(
+        self, name: str, method: Callable[[Model, Rows, int], Array], X: Any, groups: Any = None
+    ) -> Array:
+        """`_answer`, or a lazy one: Dask's workers run the caller, `name`, on their blocks."""
+        if is_dask(X):
+            return cast(Array, lazily(self, name, X))
+        return self._answer(method, X, groups)
 
     def _rows(self, X: Any) -> Rows:
         """Validate X, and warn if it is unlike the training rows."""

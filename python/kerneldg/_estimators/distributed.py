@@ -7,29 +7,35 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 
+from .._base import Array
 from .._base.checks import ShiftWarning, as_ids, as_rows
+from .._base.frames import is_dask, refuse_dask
+from .._base.messages import Message
+from .._base.mistakes import check_classes, codes_apart, refuse_coded_target, warn_if_row_ids
 from .._base.rows import is_sparse
 from .._base.system import require
-from .._engine.training import Total, Training
-from .inputs import Reading
+from .._engine.sampling import Census
+from .._engine.training import Names, Source, Total, Training
+from .._engine.weights import check_named_classes
+from .inputs import Reading, read_ids, read_rows, require_two_classes, warn_if_confounded
 
 # Partial results are added this many at a time.
 _FAN_IN = 8
+# Each block sends this many order statistics of a continuous target, to be checked for codes.
+_VALUES_OF_A_BLOCK = 256
 
 _REMEDY = (
     "Keep them in one Dask dataframe, shuffle, filter or persist that, and select the columns "
     "last: table = table.persist(); fit(table[columns], table['label'], groups=table['site'])."
 )
-
-
-def is_dask(X: Any) -> bool:
-    """X cannot be a Dask collection unless Dask is loaded."""
-    return "dask" in sys.modules and hasattr(X, "__dask_graph__")
 
 
 def is_frame(X: Any) -> bool:
@@ -105,7 +111,8 @@ def _lineage_of(values: Any) -> _Lineage:
 
 
 def _unpaired(name: str, cause: str) -> ValueError:
-    return ValueError(f"The rows of X cannot be paired with {name}: {cause}. {_REMEDY}")
+    said = f"The rows of X cannot be paired with {name}: {cause}."
+    return ValueError(Message(said, python=_REMEDY))
 
 
 def _named(names: tuple[str, ...], *blocks: Any) -> dict[str, Any]:
@@ -256,13 +263,21 @@ def _on_block(context: tuple[Any, ...], block: dict[str, Any]) -> Any:
 
 
 class Blocks:
-    """A Dask collection as a `Source`. The keys of `per_row` are arguments of `Reading.part`."""
+    """A Dask collection as a `Source`. `per_row` has y, groups, sample_domain and sample_weight."""
 
-    def __init__(self, estimator: Any, reading: Reading, X: Any, per_row: dict[str, Any]) -> None:
-        self._blocks, self.n_columns = paired_blocks(X, per_row), int(X.shape[1])
-        self._context, self._progress = (estimator, reading, tuple(per_row)), estimator.progress
+    def __init__(self, estimator: Any, reading: Reading, X: Any, per_row: tuple[Any, ...]) -> None:
+        named = dict(zip(("y", "groups", "sample_domain", "sample_weight"), per_row, strict=True))
+        if named["groups"] is None and named["sample_domain"] is None:  # not on every worker
+            read_ids(estimator, 1, None, None, needed=reading.needs_ids)
+        named = named if reading.target else named | {"y": None}
+        self._blocks, self.n_columns = paired_blocks(X, named), int(X.shape[1])
+        self._context = clone(estimator), replace(reading, needs_ids=False), tuple(named)
+        self._progress = getattr(estimator, "progress", False)
+        self.census: Census | None = None  # if it is known, which saves each sample a pass
 
     def total(self, work: Callable[[Training], Total]) -> Total:
+        if self.census is not None and cast(Any, work) is Census.of:
+            return cast(Total, self.census)
         task, once = require("dask", "dask").delayed(_on_block), _opaque((*self._context, work))
         total: Total = _tree_sum([task(once, block) for block in self._blocks], self._progress)
         return total
@@ -271,6 +286,59 @@ class Blocks:
 def _opaque(value: Any) -> Any:
     """One node of the graph that all tasks share."""
     return require("dask", "dask").delayed(value, traverse=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    """What the checks of a whole fit need to know of the rows. They add up."""
+
+    census: Census
+    values: Array
+
+    @staticmethod
+    def of(block: Training) -> "_Survey":
+        values = np.empty(0) if block.values is None else np.sort(block.values)
+        ranks = np.linspace(0, len(values) - 1, min(len(values), _VALUES_OF_A_BLOCK))
+        return _Survey(Census.of(block), values[ranks.round().astype(np.intp)])
+
+    def __add__(self, other: "_Survey") -> "_Survey":
+        return _Survey(self.census + other.census, np.append(self.values, other.values))
+
+    def check(self, reading: Reading) -> None:
+        """As `Reading.whole` does for rows in memory."""
+        classes, cells = self.census.names.classes, self.census.cells
+        if reading.target == "classes":
+            require_two_classes(classes)
+            check_named_classes(reading.class_weight, classes)
+            check_classes(list(classes), cells.table.sum(axis=0))
+            warn_if_confounded(cells.label, cells.domain)
+        elif len(self.values):
+            refuse_coded_target(codes_apart(self.values))
+        if not self.census.varies.any():
+            raise ValueError("All rows are identical. At least two different rows are needed.")
+        if cells.n_rows < 2 * cells.n_domains:
+            warn_if_row_ids(np.repeat(cells.domain, cells.count))
+
+
+class Checked(NamedTuple):
+    """The arguments of `fit`, wherever the rows are."""
+
+    source: Source
+    names: Names
+    n_rows: int
+
+
+def read_source(estimator: Any, reading: Reading, X: Any, *per_row: Any) -> Checked:
+    """`Reading.whole`, for an estimator that takes Dask's rows too."""
+    if not is_dask(X):
+        training = reading.whole(estimator, X, *per_row).training
+        return Checked(training, training.names, len(training.labels))
+    read_rows(estimator, example_of(X), reset=True)
+    blocks = Blocks(estimator, reading, X, per_row)
+    survey = blocks.total(_Survey.of)
+    survey.check(reading)
+    blocks.census = survey.census
+    return Checked(blocks, survey.census.names, survey.census.cells.n_rows)
 
 
 # Predicting.
@@ -289,8 +357,14 @@ def _apply(block: Any, model: Any, method: str, empty: Any, arguments: tuple[Any
 
 
 def _for_workers(model: Any) -> Any:
-    if model.target_centering == "batch":
-        raise ValueError("target_centering='batch' needs each domain in memory, not in Dask.")
+    for name, value in {"target_centering": "batch", "use_target_batch": True}.items():
+        if getattr(model, name, None) == value:
+            raise ValueError(
+                Message(
+                    f"{name}={value!r} needs each domain in memory, not in Dask.",
+                    python="Compute one domain's rows at a time, and predict those.",
+                )
+            )
     model = copy.copy(model)
     model.fit_state_, model.n_jobs = None, model.n_jobs or 1
     return model
@@ -302,7 +376,7 @@ def _answered(model: Any, block: dict[str, Any]) -> list[dict[str, Any]]:
     return [block | {"X": model.predict(block["X"])}]
 
 
-def answers_with(model: Any, X: Any, per_row: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _answers_with(model: Any, X: Any, per_row: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The predictions and the per-row arguments in memory, in one order."""
     if not any(map(is_dask, per_row.values())) and not _lineage_of(X).shuffles:
         return model.predict(X).compute(), per_row
@@ -311,6 +385,29 @@ def answers_with(model: Any, X: Any, per_row: dict[str, Any]) -> tuple[Any, dict
     blocks = _tree_sum(tasks, progress=False)
     whole = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     return whole.pop("X"), per_row | whole
+
+
+def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """The accuracy or R^2. Of Dask's rows, the predictions and labels are gathered, in pairs."""
+    given = {"y": y, "weights": sample_weight}
+    if is_dask(X):
+        answers, given = _answers_with(model, X, given)
+    else:
+        answers = model.predict(X)
+    for name, values in given.items():
+        refuse_dask(values, name)
+    metric = accuracy_score if is_classifier(model) else r2_score
+    return float(metric(given["y"], answers, sample_weight=given["weights"]))
+
+
+class TakesDask:
+    """For a classifier or regressor whose methods answer Dask's rows `lazily`."""
+
+    takes_dask = True
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy or, for a continuous target, R^2."""
+        return score(self, X, y, sample_weight)
 
 
 def lazily(model: Any, method: str, X: Any, *arguments: Any) -> Any:
@@ -327,7 +424,8 @@ def lazily(model: Any, method: str, X: Any, *arguments: Any) -> Any:
     if empty.ndim == 1:
         meta = pandas.Series(empty, index=index, dtype=str if empty.dtype.kind in "OU" else None)
     else:
-        names = model.get_feature_names_out() if method == "transform" else model.classes_
+        names = getattr(model, "classes_", ["lower", "upper"])  # a regressor's are intervals
+        names = model.get_feature_names_out() if method == "transform" else names
         meta = pandas.DataFrame(empty, index=index, columns=names)
     task = partial(_apply, model=model, method=method, empty=meta, arguments=arguments)
     return X.map_partitions(task, meta=meta)

@@ -28,10 +28,10 @@ from .._base.frames import (
     carried_names,
     column_names,
     missing_in,
-    refuse_masked,
+    refuse_unreadable,
 )
 from .._base.mistakes import check_classes, codes_apart, refuse_coded_target, warn_if_row_ids
-from .._base.rows import members_of, require_different_rows
+from .._base.rows import dense, members_of, require_different_rows
 from .._base.text import listed
 from .._engine.fit import Specification
 from .._engine.training import UNLABELLED, Names, RowView, Training
@@ -147,7 +147,7 @@ def read_y(estimator: Any, y: Any, n_rows: int) -> Array:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    refuse_masked(y, "y")
+    refuse_unreadable(y, "y")
     if np.asarray(y).ndim == 2:
         y = column_or_1d(y, warn=True)
     return as_ids(y, "y", n_rows)
@@ -257,6 +257,7 @@ class Reading:
     lazy: bool = False  # whether the rows may come back as a RowView
     class_weight: ClassWeight = None
     checks_ids: bool = True  # whether to warn of ids that would mislead a fit
+    makes_dense: bool = False  # whether the rows come back as a float64 array
 
     @staticmethod
     def of(spec: Specification) -> "Reading":
@@ -346,6 +347,7 @@ class Reading:
         if weights is not None and (weights == 1).all():
             weights = None
         without_ids = groups is None and sample_domain is None
+        X = dense(X) if self.makes_dense else X
         training = Training(X, labels, domains, values, Names(classes, names, without_ids), weights)
         return FitInput(training, kept, n)
 

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from itertools import product
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.stats import rankdata
@@ -19,17 +19,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from .._base.checks import DomainWarning, check_choice, check_number, warn
+from .._base.frames import is_dask, refuse_dask
+from .._base.messages import Message
+from .._engine.fit import Specification
 from .._engine.problem import value_of
-from .._engine.training import Cells, Training
+from .._engine.training import Cells, Source, Training
 from .._engine.weights import lifted, weigh_classes, weight_keywords
 from .._holdout.fitting import fit_as_specified
 from .._holdout.folds import Fold, Splits, domain_splits, folds_of, row_splits
+from .._holdout.landmarks import MOST, sample_for
 from .._holdout.scoring import ScoreTable, defined
 from .._model.model import Model
 from .base import UsesDomainsAndWeights, all_or_nothing
+from .distributed import read_source
 from .domain_scorer import per_domain
 from .inputs import FitInput, Reading
-from .projection.base import KernelProjection, adopt, specification_of
+from .projection.base import CANNOT_STREAM, KernelProjection, adopt, specification_of
 from .projection.mda import ALPHA_PER_ROW, GAMMA_PER_ALPHA, MDA
 from .sweep import Scoring, score_grid
 
@@ -96,6 +101,28 @@ def make_folds(given: FitInput, cv: Any) -> list[Fold]:
             DomainWarning,
         )
     return folds
+
+
+def _require_folds_of_domains(cv: Any) -> None:
+    """A sample's rows have no positions in the data, which any other `cv` may go by."""
+    by_groups = type(cv).__module__.startswith("sklearn") and not ignores_groups(cv)
+    if not (cv is None or isinstance(cv, Integral) or by_groups):
+        raise ValueError(
+            Message(
+                "A search scores a sample of Dask's rows, which cv cannot split by position.",
+                python="Give cv a number, or one of scikit-learn's splitters by groups.",
+            )
+        )
+
+
+def _sample_of(source: Source, spec: Specification) -> FitInput:
+    """The largest sample. It weighs as much as all rows, so a penalty means the same for both."""
+    sample = sample_for(source, spec.seed, MOST)
+    rows = sample.rows.subset(np.arange(len(sample.point)), pairwise=False)[0].in_memory()
+    if not sample.is_whole:
+        mass = weigh_classes(rows, spec.class_weight).masses.sum()
+        rows = replace(rows, weights=rows.masses * max(1, sample.census.cells.n_rows / mass))
+    return FitInput(rows, None, len(rows.labels))
 
 
 # From a search's held-out scores to the columns of `cv_results_`.
@@ -179,6 +206,11 @@ def choose(scores: Array, summary: Array, distances: Array, cautious: bool) -> i
 # A fast search over the parameters of any projection method.
 
 
+def _as_array(features: Any) -> Array:
+    """The search has its own `set_output`. Dask's results stay lazy."""
+    return cast(Array, features) if is_dask(features) else np.asarray(features)
+
+
 def _if_model_has(name: str) -> Any:
     return available_if(
         lambda self: hasattr(getattr(self, "best_estimator_", None) or self._base(), name)
@@ -215,7 +247,7 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
         """Score every setting on held-out source rows, choose one, and refit on all rows.
 
         The arguments are those of `MDA.fit`. The ids serve both the folds and each fit, and the
-        weights both the fits and the scores.
+        weights both the fits and the scores. Of Dask's rows, a sample of up to 48,000 is scored.
         """
         with all_or_nothing(self):
             check_choice("aggregate", self.aggregate, ("mean", "worst"))
@@ -224,27 +256,37 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
             model = self._base()
             spec = specification_of(model)
             reading = replace(Reading.of(spec), target=spec.target or "classes")
-            given = reading.whole(model, X, y, groups, sample_domain, sample_weight)
-            self._search(model, given)
+            per_row = y, groups, sample_domain, sample_weight
+            if is_dask(X):
+                _require_folds_of_domains(self.cv)
+                if not spec.can_stream:
+                    raise ValueError(CANNOT_STREAM)
+                source, names, _ = read_source(model, reading, X, *per_row)
+                given = _sample_of(source, spec)
+            else:
+                given = reading.whole(model, X, *per_row)
+                source, names = given.training, given.training.names
+            self._search(model, given, streams=is_dask(X))
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(model, name):
                     setattr(self, name, getattr(model, name))
-            self.domains_ = given.domains
+            self.domains_ = names.domains
             if spec.target == "classes":
-                self.classes_ = given.classes
+                self.classes_ = names.classes
             if self.refit:
                 chosen = specification_of(model.set_params(**self.best_params_))
-                self.best_estimator_ = adopt(
-                    model, fit_as_specified(chosen, given.training), given.kept
-                )
+                self.best_estimator_ = adopt(model, fit_as_specified(chosen, source), given.kept)
         return self
 
-    def _search(self, base: KernelProjection, given: FitInput) -> None:
+    def _search(self, base: KernelProjection, given: FitInput, *, streams: bool) -> None:
         settings = self._settings(given)
         if not settings:
             raise ValueError("The grid has no settings.")
         if unknown := {name for setting in settings for name in setting} - set(base.get_params()):
             raise ValueError(f"{type(base).__name__} has no parameter {min(unknown)!r}.")
+        candidates = (type(base)(**base.get_params() | setting) for setting in settings)
+        if streams and not all(specification_of(own).can_stream for own in candidates):
+            raise ValueError(CANNOT_STREAM)
         folds = make_folds(given, self.cv)
         spec = specification_of(base)
         scoring = Scoring.of(self.scoring, given, folds, spec.class_weight)
@@ -298,7 +340,7 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """Project rows with the chosen model."""
-        return np.asarray(self._model.transform(X))
+        return _as_array(self._model.transform(X))
 
     def predictor(self) -> Any:
         """The chosen model, frozen for serving."""
@@ -311,31 +353,34 @@ class Search(UsesDomainsAndWeights, TransformerMixin, BaseEstimator):
     @_if_model_has("predict")
     def predict(self, X: Any) -> Array:
         """Predict with the chosen model."""
-        return np.asarray(self._model.predict(X))
+        return cast(Array, self._model.predict(X))
 
     @_if_model_has("predict_proba")
     def predict_proba(self, X: Any) -> Array:
         """The chosen model's class probabilities."""
-        return np.asarray(self._model.predict_proba(X))
+        return cast(Array, self._model.predict_proba(X))
 
     @_if_model_has("predict_set")
     def predict_set(self, X: Any, coverage: float = 0.9) -> Array:
         """The chosen model's prediction sets."""
-        return np.asarray(self._model.predict_set(X, coverage))
+        return cast(Array, self._model.predict_set(X, coverage))
 
     @_if_model_has("novelty")
     def novelty(self, X: Any) -> Array:
         """The chosen model's novelty of each row."""
-        return np.asarray(self._model.novelty(X))
+        return cast(Array, self._model.novelty(X))
 
     @_if_model_has("decision_function")
     def decision_function(self, X: Any) -> Array:
         """The chosen model's class scores."""
-        return np.asarray(self._model.decision_function(X))
+        return cast(Array, self._model.decision_function(X))
 
     @_if_model_has("score")
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the chosen model with `scoring`, as GridSearchCV does."""
+        if self.scoring is not None:  # a scorer would collect each of them on its own
+            for name, values in {"X": X, "y": y, "sample_weight": sample_weight}.items():
+                refuse_dask(values, name)
         scorer = check_scoring(self._model, per_domain(self.scoring))
         return float(scorer(self._model, X, y, **weight_keywords(sample_weight)))
 

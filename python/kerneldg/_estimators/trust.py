@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from .._base.checks import check_number
+from .._base.frames import is_dask
 from .._base.messages import Message
 from .._base.native import threads_from
 from .._engine.weights import weight_keywords
@@ -78,7 +79,7 @@ def checked_answers(last: Any, X: Any, coverage: Any, groups: Any = None) -> Ans
 
 
 def _answers_lazily(last: Any, X: Any) -> bool:
-    return getattr(last, "takes_dask", False) and distributed.is_dask(X)
+    return getattr(last, "takes_dask", False) and is_dask(X)
 
 
 def novelty(model: Any, X: Any) -> Array:
@@ -146,6 +147,8 @@ def predict_interval(model: Any, X: Any, coverage: float = 0.9) -> Array:
     last, X = reaching_last(model, X)
     if hasattr(last, "classes_"):
         raise ValueError(f"{type(last).__name__} predicts classes. Use its predict_set.")
+    if _answers_lazily(last, X):
+        return cast(Array, distributed.lazily(last, "predict_interval", X, coverage))
     return checked_answers(last, X, coverage).intervals(coverage)
 
 

@@ -423,8 +423,12 @@ def solved(landmarks: LandmarkFit, stream: Stream, rows: Training | None = None)
     return replace(fit, model=replace(fit.model, seen=seen))
 
 
-def fit_as_specified(spec: Specification, training: Training) -> engine.Fit:
-    """The whole fit of a projection to rows in memory."""
+def fit_as_specified(spec: Specification, training: Source) -> engine.Fit:
+    """The whole fit of a projection. Rows that are not in memory need one that `can_stream`."""
+    if not isinstance(training, Training):
+        with blas_threads(spec.threads):
+            landmarks = LandmarkFit(spec, training)
+            return solved(landmarks, with_sample(landmarks, landmarks.stream(), None))
     with blas_threads(spec.threads, n := len(training.labels)):
         if spec.is_exact(n):
             return _fit_exactly(spec, training)

@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._base import Array
 from .._base.checks import ShiftWarning, as_ids, as_rows, check_choice, check_number, encode
+from .._base.frames import refuse_dask
 from .._base.messages import Message
 from .._base.native import threads_from
 from .._base.rows import is_sparse, members_of
@@ -182,6 +183,7 @@ class Design:
         preprocessor: Any,
         subjects: Any = None,
     ) -> Self:
+        refuse_dask(X, "X")
         if preprocessor is not None and not hasattr(preprocessor, "transform"):
             raise ValueError(f"preprocessor must be a transformer or None; got {preprocessor!r}.")
         if is_sparse(X):

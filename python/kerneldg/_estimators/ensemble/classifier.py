@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Array, native
 from ..._base.checks import DomainWarning, check_choice, warn
+from ..._base.frames import is_dask
 from ..._base.messages import Message
 from ..._base.result_table import ResultTable
 from ..._base.rows import in_memory, rows_differ
@@ -31,6 +32,7 @@ from ..._model.model import Model
 from ..._model.record import softmax, through
 from ..._model.steps import Expansion
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, answers_of
+from ..distributed import Checked, TakesDask, lazily, read_source
 from ..inputs import Reading, known_columns, read_seed
 from ..trust import MeasuresNovelty, checked_answers
 from .adapting import Adapting, describe_adaptation
@@ -61,6 +63,7 @@ def _held_out_scores(bases: Bases, members: list[Member], threads: int) -> Array
 
 class AutoClassifier(
     UsesDomainsAndWeights,
+    TakesDask,
     MeasuresNovelty,
     HoldsModel,
     ClassNamePrefixFeaturesOutMixin,
@@ -170,16 +173,16 @@ class AutoClassifier(
             seed = read_seed(self.random_state)
             native.threads_from(self.n_jobs)
             reading = Reading(lazy=True, class_weight=check_class_weight(self.class_weight))
-            given = reading.whole(self, X, y, groups, sample_domain, sample_weight)
-            self.classes_, self.domains_ = given.classes, given.domains
+            given = read_source(self, reading, X, y, groups, sample_domain, sample_weight)
+            self.classes_, self.domains_ = given.names.classes, given.names.domains
             self.column_names_ = known_columns(self, X) or position_names(self.n_features_in_)
-            self._fit(given.training, reading.class_weight, seed)
+            self._fit(given, reading.class_weight, seed)
         return self
 
-    def _fit(self, training: Training, class_weight: ClassWeight, seed: int) -> None:
-        threads, n = self._threads, len(training.labels)
+    def _fit(self, given: Checked, class_weight: ClassWeight, seed: int) -> None:
+        threads, n = self._threads, given.n_rows
         with blas_threads(threads, n):
-            bases = Bases.of(training, class_weight, seed, threads)
+            bases = Bases.of(given.source, class_weight, seed, threads)
             trial, members = bases.grouping.trial, members_for(bases)
         self.members_ = tuple(member.name for member in members)
 
@@ -204,10 +207,9 @@ class AutoClassifier(
         self.column_weights_ = bases.column_weights(self.weights_[by_relevance].sum())
         projections = [i for i, member in enumerate(members) if member.alpha]
         leading = max(projections, key=self.weights_.__getitem__)
-        chains = by_basis(
-            lambda own, each: fit_members(own, bases.whole(own[0].basis), each),
-            {leading, *np.flatnonzero(self.weights_).tolist()},
-        )
+        kept = {leading, *np.flatnonzero(self.weights_).tolist()}
+        bases.share_a_pass(members[i].basis for i in kept if members[i].alpha)
+        chains = by_basis(lambda own, each: fit_members(own, bases.whole(own[0].basis), each), kept)
         model, blended = (
             Model(0, (bases.units,), weighing.head(chains, leading), self.classes_),
             weighing.blended(scores),
@@ -246,11 +248,13 @@ class AutoClassifier(
         With `use_target_batch`, `groups` gives the rows' domain ids, if X holds several domains.
         Each is then adapted to on its own. The ids are not matched with those of `fit`.
         """
+        if is_dask(X):
+            return cast(Array, lazily(self, "predict_proba", X))
         return answers_of(self, X, groups).probabilities
 
     def predict(self, X: Any, groups: Any = None) -> Array:
         """Return the most probable class of each row. See `predict_proba` for `groups`."""
-        return self._answer(Model.predict, X, groups)
+        return self._apply("predict", Model.predict, X, groups)
 
     def predict_set(self, X: Any, coverage: float = 0.9, groups: Any = None) -> Array:
         """Return which classes each row may belong to: booleans of shape (n_new, n_classes).
@@ -259,11 +263,13 @@ class AutoClassifier(
         rows. At a new domain that is an estimate, **not a guarantee**. A set always holds the
         predicted class. See `predict_proba` for `groups`.
         """
+        if is_dask(X):
+            return cast(Array, lazily(self, "predict_set", X, coverage))
         return checked_answers(self, X, coverage, groups).sets(coverage)
 
     def transform(self, X: Any) -> Array:
         """Return the features of the MDA member with the most weight."""
-        return self._answer(Model.transform, X)
+        return self._apply("transform", Model.transform, X)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,6 +1,6 @@
 """The members of `AutoClassifier` and `AutoRegressor`, and the kernels that they share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -130,6 +130,13 @@ def _prepare(
     return replace(rows, X=_ScaledRows(rows.X, steps) if steps else rows.X, weights=weights)
 
 
+def _moments_of_each(
+    passes: list[tuple[FeatureMap, Callable[[Training], Training]]], threads: int, block: Training
+) -> Array:
+    """An array of `Moments`, so that those of the blocks add up one by one."""
+    return np.array([Moments.of(own, prepare(block), threads) for own, prepare in passes], object)
+
+
 @dataclass(frozen=True, eq=False)
 class Bases:
     """Prepares any basis for each fold of a sample, and for all rows.
@@ -244,6 +251,20 @@ class Bases:
                 solver = self.shared(basis, own).solver(number, alone=basis.by_relevance)
                 yield Prepared(steps, rows, solver.features, partial(lambda own: own, solver))
 
+    def _preparation(self, basis: Basis) -> Callable[[Training], Training]:
+        """Weighs and scales any block of the rows."""
+        steps = self.units, *self._scaled(basis)[0]
+        return partial(_prepare, steps, self.class_weight, self._mean_weight)
+
+    def share_a_pass(self, bases: Iterable[Basis]) -> None:
+        """Read rows that are not in memory once, for all the bases that `whole` will be asked."""
+        kernels = [basis for basis in dict.fromkeys(bases) if basis.kernel != "linear"]
+        if kernels and not (isinstance(self.source, Training) or self.grouping.sample.is_whole):
+            passes = [(self.shared(basis).features, self._preparation(basis)) for basis in kernels]
+            totals = self.source.total(partial(_moments_of_each, passes, self.threads or 1))
+            for basis, moments in zip(kernels, totals, strict=True):
+                self._found["moments", basis] = moments
+
     def whole(self, basis: Basis) -> Prepared:
         """Its solver has the moments of all rows."""
         steps, rows, _ = self._scaled(basis)
@@ -254,11 +275,11 @@ class Bases:
         def moments() -> Moments:
             if self.grouping.sample.is_whole:
                 return shared.moments
-            prepare = partial(_prepare, (self.units, *steps), self.class_weight, self._mean_weight)
-            return moments_of(shared.features, self.source, prepare, self.threads)
+            return moments_of(shared.features, self.source, self._preparation(basis), self.threads)
 
         def solve() -> LandmarkSolver:
-            return LandmarkSolver(shared.features, moments(), self.threads)
+            found = self._found.get(("moments", basis)) or moments()
+            return LandmarkSolver(shared.features, found, self.threads)
 
         return Prepared(steps, rows, shared.features, solve)
 

@@ -1,6 +1,6 @@
 """A regressor for unseen domains that needs no settings."""
 
-from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Array
 from ..._base.result_table import ResultTable
-from ..._base.rows import dense
 from ..._base.text import position_names
 from ..._base.threads import blas_threads
-from ..._engine.training import Training
+from ..._engine.training import Source, Training
 from ..._holdout.calibration import calibrated, convex_weights
 from ..._model.heads import WeightedSum
 from ..._model.model import Model
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing
+from ..distributed import TakesDask, read_source
 from ..inputs import Reading, known_columns, read_seed
 from ..trust import MeasuresNovelty, predict_interval
 from .members import PENALTIES, RIDGES, Bases, Basis, Path
@@ -28,12 +28,17 @@ _ROUGH, _FINE = 1e-3, 1e-7
 _LEAST_WEIGHT = 0.01
 
 
-def _mean(training: Training) -> float:
-    return float(np.average(training.answers, weights=training.weights))
+def _sums(block: Training) -> Array:
+    return np.array([(block.masses * block.answers).sum(), block.masses.sum()])
+
+
+def _mean(source: Source) -> float:
+    total, mass = source.total(_sums)
+    return float(total / mass)
 
 
 class AutoRegressor(
-    UsesDomainsAndWeights, MeasuresNovelty, HoldsModel, RegressorMixin, BaseEstimator
+    UsesDomainsAndWeights, TakesDask, MeasuresNovelty, HoldsModel, RegressorMixin, BaseEstimator
 ):
     """A blend of kernel and linear ridge regressions and the mean, weighed on held-out domains.
 
@@ -100,15 +105,16 @@ class AutoRegressor(
         """
         with all_or_nothing(self):
             seed, threads = read_seed(self.random_state), self._threads
-            given = Reading("continuous").whole(self, X, y, groups, sample_domain, sample_weight)
-            training, self.domains_ = given.training, given.domains
+            reading = Reading("continuous", makes_dense=True)
+            given = read_source(self, reading, X, y, groups, sample_domain, sample_weight)
+            self.domains_ = given.names.domains
             self.column_names_ = known_columns(self, X) or position_names(self.n_features_in_)
-            with blas_threads(threads, len(training.labels)):
-                self._fit(replace(training, X=dense(training.X)), seed)
+            with blas_threads(threads, given.n_rows):
+                self._fit(given.source, seed)
         return self
 
-    def _fit(self, training: Training, seed: int) -> None:
-        bases = Bases.of(training, None, seed, self._threads)
+    def _fit(self, source: Source, seed: int) -> None:
+        bases = Bases.of(source, None, seed, self._threads)
         trial = bases.grouping.trial
         errors = self._held_out_errors(bases)
         masses, self.members_ = bases.rows.masses[trial.rows], (*RIDGES, "mean")
@@ -129,14 +135,13 @@ class AutoRegressor(
         by_relevance = [basis.by_relevance for basis in RIDGES.values()]
         shared = self.weights_[:-1] / (self.weights_[:-1].sum() or 1)
         self.column_weights_ = bases.column_weights(shared[by_relevance].sum())
+        bases.share_a_pass(compress(RIDGES.values(), by_member.any(axis=1)))
         chains = [
             Path.of(bases.whole(basis), PENALTIES[own > 0], _FINE).mixed(own[own > 0] / own.sum())
             for basis, own in zip(RIDGES.values(), by_member, strict=True)
             if own.any()
         ]
-        head = WeightedSum(
-            tuple(chains), self.weights_[:-1][by_member.any(axis=1)], _mean(training)
-        )
+        head = WeightedSum(tuple(chains), self.weights_[:-1][by_member.any(axis=1)], _mean(source))
         answers = errors @ shares + bases.rows.answers[trial.rows]
         model = Model(0, (bases.units,), head)
         self.model_ = calibrated(model, trial, answers, bases.grouping, None, self._threads)
@@ -161,7 +166,7 @@ class AutoRegressor(
 
     def predict(self, X: Any) -> Array:
         """Return the value of each row, an array of shape (n_new,)."""
-        return self._answer(Model.predict, X)
+        return self._apply("predict", Model.predict, X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Return each row's lower and upper bound, an array of shape (n_new, 2).

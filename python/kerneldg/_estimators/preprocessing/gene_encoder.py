@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from ..._base import Array, Rows
 from ..._base.checks import check_choice, check_number
-from ..._base.frames import as_pandas, column_names, with_names
+from ..._base.frames import as_pandas, column_names, refuse_dask, with_names
 from ..._base.genes import FEWEST_GENES, are_counts, are_logarithms, find_genes, gather, unfiltered
 from ..._base.messages import Message
 from ..._base.rows import column_blocks, dense, is_sparse
@@ -203,6 +203,7 @@ class GeneEncoder(TableEncoder):
                 self.depth_ = float(f"{np.median(depths[depths > 0]):.2g}")
                 _log_normalize(X, self.depth_)
             self._fit_sparse(X)
+            refuse_dask(y, "y")
             self._fit_classes(X, np.asarray(y))
         return self
 

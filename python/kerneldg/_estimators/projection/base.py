@@ -6,13 +6,13 @@ from numbers import Integral
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from ..._base import Array, Rows, Target, native
 from ..._base.checks import as_rows, check_choice, check_kernel, check_number, warn
+from ..._base.frames import is_dask
 from ..._base.rows import dense, in_memory, is_sparse
 from ..._base.threads import blas_threads
 from ..._engine import fit as engine
@@ -30,7 +30,6 @@ from .. import distributed
 from ..base import HoldsModel, UsesDomainsAndWeights, all_or_nothing, answers_of
 from ..inputs import (
     Reading,
-    read_ids,
     read_rows,
     read_seed,
     require_two_classes,
@@ -78,14 +77,10 @@ def _check_values(features: FeatureMap, values: Array | None, *, first: bool) ->
 
 def _source(spec: Specification, estimator: Any, X: Any, per_row: tuple[Any, ...]) -> Source | None:
     reading = Reading.of(spec)
-    if not distributed.is_dask(X):
+    if not is_dask(X):
         given = reading.part(estimator, X, *per_row)
         return None if given is None else given.training
-    named = dict(zip(("y", "groups", "sample_domain", "sample_weight"), per_row, strict=True))
-    if named["groups"] is None and named["sample_domain"] is None:  # not on every worker
-        read_ids(estimator, 1, None, None, needed=reading.needs_ids)
-    named = named if reading.target else named | {"y": None}
-    return distributed.Blocks(clone(estimator), replace(reading, needs_ids=False), X, named)
+    return distributed.Blocks(estimator, reading, X, per_row)
 
 
 def _calibrated_as(before: Model, model: Model) -> Model:
@@ -138,7 +133,7 @@ def extend(
 # What the projection methods share: fitting through the engine, and applying the result.
 
 
-_CANNOT_STREAM = (
+CANNOT_STREAM = (
     "partial_fit and Dask input need landmarks and keep no rows, which rules out n_landmarks=None, "
     "head='1nn', kernel='precomputed' and formulation='paper'."
 )
@@ -265,7 +260,7 @@ class KernelProjection(
         """
         with all_or_nothing(self):
             spec, per_row = self._specification(), (y, groups, sample_domain, sample_weight)
-            if distributed.is_dask(X):
+            if is_dask(X):
                 self._add_chunk(spec, X, per_row, whole=True)
             else:
                 given = Reading.of(spec).whole(self, X, *per_row)
@@ -275,7 +270,7 @@ class KernelProjection(
     def _can_stream(self) -> bool:
         nearest = self._target is not None and getattr(self, "head", None) == "1nn"
         if self._exact_only or self.n_landmarks is None or nearest:
-            raise AttributeError(_CANNOT_STREAM)
+            raise AttributeError(CANNOT_STREAM)
         return True
 
     @available_if(_can_stream)
@@ -324,17 +319,17 @@ class KernelProjection(
         self, spec: Specification, X: Any, per_row: tuple[Any, ...], *, whole: bool
     ) -> None:
         if not spec.can_stream:
-            raise ValueError(_CANNOT_STREAM)
+            raise ValueError(CANNOT_STREAM)
         earlier = getattr(self, "fit_state_", None)
         if earlier is None and self.__sklearn_is_fitted__():
             raise ValueError(
                 "The earlier fit kept nothing to add to. Call fit or, for a model that was loaded, "
                 "save it with keep_training_data=True."
             )
-        columns = distributed.example_of(X) if distributed.is_dask(X) else X
+        columns = distributed.example_of(X) if is_dask(X) else X
         rows = read_rows(self, columns, reset=earlier is None, fitted=False)
         with blas_threads(spec.threads):
-            given = X if distributed.is_dask(X) else rows
+            given = X if is_dask(X) else rows
             added = extend(earlier, spec, self, given, per_row, more_to_come=not whole)
             if added is None:
                 return
@@ -409,12 +404,6 @@ class KernelProjection(
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
-
-    def _apply(self, name: str, method: Callable[[Model, Rows, int], Array], X: Any) -> Array:
-        """`name` is the caller's, which Dask's workers run in turn on their blocks."""
-        if distributed.is_dask(X):
-            return cast(Array, distributed.lazily(self, name, X))
-        return self._answer(method, X)
 
     def transform(self, X: Any) -> Array:
         """Project rows from any domain.
@@ -495,7 +484,7 @@ class SupervisedProjection(GivesSets, KernelProjection):
         They flatten for a row that is far from the training rows. With ``calibration=None`` or one
         domain they are fitted to the training rows, so at a new domain they are too sure.
         """
-        if distributed.is_dask(X):
+        if is_dask(X):
             return cast(Array, distributed.lazily(self, "predict_proba", X))
         return answers_of(self, X).probabilities
 
@@ -507,11 +496,7 @@ class SupervisedProjection(GivesSets, KernelProjection):
     @_if_supervised
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy or, for a continuous target, R^2."""
-        metric = accuracy_score if self._target == "classes" else r2_score
-        if distributed.is_dask(X):
-            answers, given = distributed.answers_with(self, X, {"y": y, "weights": sample_weight})
-            return float(metric(given["y"], answers, sample_weight=given["weights"]))
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        return distributed.score(self, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
