@@ -225,6 +225,7 @@ def test_what_has_no_dask_path_says_so(table):
         lambda: kdg.compare(None, rows, y, domain),
         lambda: kdg.update(EXPECTED, rows, table.y),
         lambda: kdg.update(EXPECTED, frame, table.y),
+        lambda: kdg.evaluate(EXPECTED, rows, y),
         lambda: kdg.MDA().fit(frame, table.y, domain),
         lambda: kdg.MDA().fit(frame, y, table.site),
         lambda: kdg.MDA().fit(frame, y, domain, sample_weight=table.key),

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from .._base.checks import ShiftWarning, as_ids, encode
-from .._base.frames import missing_in
+from .._base.frames import missing_in, refuse_dask
 from .._base.result_table import aligned
 from .._base.rows import is_sparse, members_of
 from .._base.text import counted, listed
@@ -411,6 +411,7 @@ def evaluate(model: Any, X: Any, y: Any, groups: Any = None) -> Evaluation:
         raise ValueError(
             f"model must be a kerneldg classifier or regressor; got {type(last).__name__}."
         )
+    refuse_dask(X, "X")
     if not (n := X.shape[0] if hasattr(X, "shape") else len(X)):
         raise ValueError("There are no labelled rows to evaluate.")
     truth, notes = _truth(fitted, read_y(last, y, n)), []
