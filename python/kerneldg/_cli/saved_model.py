@@ -11,6 +11,7 @@ import numpy as np
 from .._base.text import counted, listed, position_names
 from .._estimators.base import model_of, parts_of, steps_of
 from .._estimators.ensemble.adapting import describe_adaptation
+from .._estimators.ensemble.relevance import column_weights, describe_weights
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._files.model_file import Stored, read
 from .._model.seen import GROUP_ROWS, HeldOut, Seen
@@ -251,6 +252,7 @@ class Saved:
             "updated_on": self.updated_on,
             "held_out": self._held_out(),
             "adaptation": getattr(self.last, "adaptation_", None),
+            "column_weights": column_weights(self.last),
         }
 
     def describe(self) -> str:
@@ -283,6 +285,8 @@ class Saved:
         lines["gives"] = ", ".join(gives[name] for name in facts["can"])
         if self.uses_batch:
             lines["gives"] += "; a row's answer depends on the other rows of its site"
+        if facts["column_weights"]:
+            lines["weighs"] = describe_weights(facts["column_weights"])
         if facts["adaptation"] is not None:
             lines["adapts"] = describe_adaptation(facts["adaptation"])
         if (seen := self.seen) is not None:

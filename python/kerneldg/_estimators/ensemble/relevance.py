@@ -1,6 +1,5 @@
 """Which columns matter to the target, alone or in pairs. None of it depends on their units."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -100,18 +99,22 @@ def relevance(rows: Training, seed: int) -> Array:
     return np.maximum(weights / (weights.max() or 1), IGNORED)
 
 
-def describe_weights(names: Sequence[str], weights: Array) -> str:
+def column_weights(fitted: Any) -> dict[str, float] | None:
+    """By name, for an ensemble. One from an earlier release has none."""
+    if not hasattr(fitted, "column_weights_"):
+        return None
+    return dict(zip(fitted.column_names_, fitted.column_weights_.tolist(), strict=True))
+
+
+def describe_weights(weights: dict[str, float]) -> str:
     """The heaviest columns first."""
-    order = np.argsort(-weights.round(2), kind="stable").tolist()
-    shown = ", ".join(f"{names[j]} {weights[j]:.2f}" for j in order[:_SHOWN])
+    order = sorted(weights.items(), key=lambda pair: -round(pair[1], 2))
+    shown = ", ".join(f"{name} {weight:.2f}" for name, weight in order[:_SHOWN])
     if rest := order[_SHOWN:]:
-        shown += f", and {len(rest):,} more from {weights[rest[0]]:.2f} to {weights[rest[-1]]:.2f}"
+        shown += f", and {len(rest):,} more from {rest[0][1]:.2f} to {rest[-1][1]:.2f}"
     return shown
 
 
 def column_notes(fitted: Any) -> tuple[str, ...]:
-    """For an ensemble's summary. One from an earlier release has no weights."""
-    if not hasattr(fitted, "column_weights_"):
-        return ()
-    weights = describe_weights(fitted.column_names_, fitted.column_weights_)
-    return (f"Weights of the columns: {weights}.",)
+    weights = column_weights(fitted)
+    return (f"Weights of the columns: {describe_weights(weights)}.",) if weights else ()
