@@ -122,11 +122,19 @@ def test_a_difference_that_labels_confirm_is_no_longer_refused(run, change, n):
     first, later = patients(n, 8).assign(**change), patients(100, 9).assign(**change)
     run("predict", later, status=1)
     assert "would refuse" in run("evaluate", later)
-    assert "cannot convert" in run("update", first, "-o", "local.kdg")
+    assert "warning: " in run("update", first, "-o", "local.kdg")
     assert "unlike" not in run("predict", later, "-o", "answers.csv", model="local.kdg")
     assert pd.read_csv("answers.csv").prediction.notna().mean() > 0.95
     assert not run("check", later, "--json", model="local.kdg")[0]["alarm"]
     run("predict", later.assign(age=12 * later.age), model="local.kdg", status=1)
+
+
+def test_info_weighs_the_columns_by_name(models, capsys):
+    assert main(["info", str(models[1]), "--json"]) == 0
+    weights = json.loads(capsys.readouterr().out)["column_weights"]
+    assert max(weights, key=weights.get) == "sugar"
+    assert main(["info", str(models[1])]) == 0
+    assert "weighs      sugar 1.00, " in capsys.readouterr().out
 
 
 def test_an_update_remembers_the_categories_and_gaps_of_its_site(run, models):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -124,6 +124,28 @@ def test_a_shift_that_labels_confirm_draws_no_warning():
         MODEL.predict(shifted)
     with warnings.catch_warnings(action="error"):
         assert kdg.update(MODEL, shifted[:60], NEW_Y[:60]).score(shifted, NEW_Y) > 0.8
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+@pytest.mark.parametrize("factor", [18, 1 / 18])
+def test_the_deciding_column_in_another_unit_is_converted(encoded, factor):
+    model = fitted(make_pipeline(*[kdg.TableEncoder()] * encoded, kdg.MDA()), rows=X + 5)
+    rows, labels, _ = hospital(1000, 0)
+    other = (rows + 5) * [factor, 1, 1]
+    updated = kdg.update(model, other[:40], labels[:40])
+    assert len(updated[-1].update_["converted"]) == 1
+    assert updated.score(other, labels) > model.score(rows + 5, labels) - 0.04
+    assert_allclose(kdg.predictor(updated).predict_proba(other), updated.predict_proba(other))
+
+
+def test_evaluate_shows_the_range_of_the_held_out_sources():
+    scores = kdg.evaluate(MODEL, NEW, NEW_Y).sites[0].scores
+    found = []
+    for out in np.arange(4)[:, None] == SITE:
+        model = kdg.MDA().fit(X[~out], y[~out], SITE[~out])
+        found.append(roc_auc_score(y[out], model.decision_function(X[out])))
+    assert_allclose(scores["ROC AUC"][3:], np.quantile(found, [0.5, 0, 1]), atol=0.04)
+    assert 0.6 < scores["accuracy"].lowest < scores["accuracy"].highest < 0.9
 
 
 def test_sparse_rows():

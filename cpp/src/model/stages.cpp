@@ -89,7 +89,8 @@ void Stages::read_answers(Builder& b, const Node& model, const std::optional<Ans
   if (answer && meaning != Answer::Meaning::value) classes = answer->scores.width;
   std::optional<Slot> sureness;
   if (const Node& seen = model["seen"]) {
-    for (const char* field : {"columns", "prior"}) seen.of_kind("seen").ignore(field);
+    seen.of_kind("seen");
+    for (const char* field : {"columns", "prior", "scores"}) seen.ignore(field);
     held_out.emplace(program, seen["held_out"]);
     if (seen["by_class"]) {
       for (const Node& own : seen["by_class"].items(classes)) by_class.emplace_back(program, own);

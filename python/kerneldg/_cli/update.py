@@ -84,10 +84,15 @@ def run(args: argparse.Namespace) -> None:
     sources = files_of(inputs)
     write(updated.estimator, args.output, metadata, keep_training_data=keep, sources=sources)
     show(_describe(updated.last.update_))
-    if before.refused:
+    if converted := updated.last.update_["converted"]:
+        tell(
+            f"warning: The site seems to write {listed(converted)} in another unit or coding, "
+            "which the updated model converts by an estimate. If you know the conversion, apply "
+            "it and update again: that is more accurate."
+        )
+    elif before.refused:
         tell(
             "warning: A column differs plainly from the training data, and the updated model "
-            "accepts that. It cannot convert a unit or a coding: if `kerneldg check` shows one, "
-            "convert the column and update again, which is far more accurate."
+            "accepts that. `kerneldg check` on the first model names it."
         )
     tell(f"Wrote {args.output}.")

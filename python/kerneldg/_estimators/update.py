@@ -16,6 +16,7 @@ from .._base.threads import blas_threads
 from .._engine.averages import Averages
 from .._engine.sampling import Sample
 from .._engine.training import Names, Training
+from .._holdout.alarm import check_batch
 from .._holdout.correction import STEPS, cautious_prior, kernel_for, log_probabilities, posterior
 from .._holdout.folds import row_splits
 from .._holdout.novelty import OFTEN_MISSING, summarize
@@ -23,7 +24,7 @@ from .._model.model import Correction, Model
 from .._model.record import softmax
 from .._model.seen import GROUP_ROWS, ColumnSummaries, HeldOut, Neighbors, Prior, Seen
 from .._model.steps import Expansion, Scale
-from .base import answers_of, reaching_last
+from .base import answers_of, input_names, reaching_last
 from .inputs import continuous_values, read_rows, read_y
 from .trust import sources_of
 
@@ -239,6 +240,22 @@ def _updated(
     ), report
 
 
+def _conversion(model: Model, X: Rows, missing: Array | None, threads: int) -> Scale | None:
+    """A step that gives the plainly wrong columns the sources' mean and deviation."""
+    alarm = check_batch(model.seen, X, threads, missing)
+    if alarm is None or not alarm.wrong.any() or is_sparse(X):
+        return None
+    assert model.seen is not None
+    assert model.seen.columns is not None
+    sources, center, scale = model.seen.columns, np.zeros(X.shape[1]), np.ones(X.shape[1])
+    for j in np.flatnonzero(alarm.wrong):
+        values = X[:, j] if missing is None else X[~missing[:, j].astype(bool), j]
+        if len(values) >= GROUP_ROWS and np.ptp(values) and sources.deviation[j]:
+            scale[j] = values.std(dtype=float) / sources.deviation[j]
+            center[j] = values.mean(dtype=float) - scale[j] * sources.mean[j]
+    return Scale(center, scale) if center.any() else None
+
+
 def update(model: Any, X: Any, y: Any) -> Any:
     """Return a copy of a fitted model that is corrected for one new site, from its labelled rows.
 
@@ -263,6 +280,8 @@ def update(model: Any, X: Any, y: Any) -> Any:
     estimator
         Of the same class. Its `update_` or, for a pipeline, that of its last step, is a dict of
         ``n_rows`` and of the scores on them ``before`` and, by cross-validation, ``after``.
+        ``converted`` names the columns that seemed to be in another unit or coding, and that the
+        model now moves to the sources' mean and deviation.
 
     Examples
     --------
@@ -283,7 +302,17 @@ def update(model: Any, X: Any, y: Any) -> Any:
     rows = _site_rows(last.model_, in_memory(read_rows(last, X)), read_y(last, y, len(raw)))
     threads = native.threads_from(getattr(last, "n_jobs", None))
     with blas_threads(threads, len(raw)):
-        last.model_, last.update_ = _updated(last.model_, rows, raw, missing_in(X), threads)
+        missing = missing_in(X)
+        best, report = _updated(last.model_, rows, raw, missing, threads)
+        report["converted"] = []
+        if step := _conversion(last.model_, rows.X, missing, threads):
+            moved = replace(last.model_, steps=(step, *last.model_.steps))
+            other, own = _updated(moved, rows, moved.raw(rows.X, threads), missing, threads)
+            if [*own["after"].values()][-1] < [*report["after"].values()][-1]:
+                names = input_names(model)
+                best, report["after"] = other, own["after"]
+                report["converted"] = [names[j] for j in np.flatnonzero(step.center)]
+    last.model_, last.update_ = best, report
     if hasattr(last, "fit_state_"):
         last.fit_state_ = None  # partial_fit would go on from the sources alone
     return updated

@@ -1,21 +1,24 @@
 """Calibration: making probabilities and blends fit the rows of held-out domains."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar, nnls
 
 from .._base import Array
 from .._base.checks import DomainWarning, warn
+from .._base.rows import members_of
 from .._base.threads import blas_threads
 from .._engine.training import Training, group_sums
 from .._engine.weights import ClassWeight, weigh_classes
 from .._model.heads import Blend, Chain, Temperature, log_mean
 from .._model.model import Model
 from .._model.record import Head, softmax
-from .._model.seen import Seen
+from .._model.seen import GROUP_ROWS, Seen, SourceScore
 from .correction import learn_prior
 from .folds import FOLDS, Trial
 from .landmarks import Grouping
@@ -28,6 +31,8 @@ _LOWEST, _HIGHEST, _STEP = -5.0, 2.0, 1.5
 # It goes lower where that is needed to bring a row's scores this close together.
 _FLAT = 0.2
 _OFFSET_STEPS = 40
+# Of more domains than this, the largest are scored.
+_SCORED_DOMAINS = 100
 # A common class's mean probability is never left further than this from its share, relatively.
 _MOST_SLACK = 0.4
 
@@ -116,6 +121,35 @@ def with_scores(seen: Seen | None, trial: Trial, values: Array) -> Seen:
     return replace(seen, held_out=held_out, by_class=by_class)
 
 
+def _site_scores(rows: Training, answers: Array) -> Iterator[tuple[str, float]]:
+    """By the names that `evaluate` gives them. `answers` are probabilities, or values."""
+    mean = partial(np.average, weights=rows.masses)
+    if rows.values is not None:
+        errors = answers - rows.values
+        yield "RMSE", math.hypot(*errors * np.sqrt(rows.masses / rows.masses.sum()))
+        yield from (("MAE", mean(np.abs(errors))), ("bias", mean(errors)))
+        return
+    yield "accuracy", mean(answers.argmax(axis=1) == rows.labels)
+    yield (
+        "log loss",
+        -mean(np.log(np.maximum(answers[np.arange(len(answers)), rows.labels], 1e-12))),
+    )
+    if answers.shape[1] == 2 and np.ptp(rows.labels):
+        ranks = np.unique(answers[:, 1], return_inverse=True)[1]
+        no, yes = (np.bincount(ranks, rows.masses * (rows.labels == code)) for code in (0, 1))
+        yield "ROC AUC", yes @ (no.cumsum() - no / 2) / (yes.sum() * no.sum())
+
+
+def _source_scores(rows: Training, answers: Array) -> tuple[SourceScore, ...] | None:
+    found = defaultdict(list)
+    for own in sorted(members_of(rows.domains), key=len)[-_SCORED_DOMAINS:]:
+        if len(own) >= GROUP_ROWS:
+            for name, value in _site_scores(rows.take(own), answers[own]):
+                found[name].append(value)
+    spreads = ((name, np.quantile(own, [0.5, 0, 1]).tolist()) for name, own in found.items())
+    return tuple(SourceScore(name, *spread) for name, spread in spreads) or None
+
+
 def calibrated(
     model: Model,
     trial: Trial,
@@ -157,6 +191,9 @@ def calibrated(
             if keep_probabilities:
                 seen = replace(seen, held_out=replace(seen.held_out, factor=own.factor))
         model = replace(model, head=head)
+        if grouping and trial.whole_domains:
+            final = answers if rows.values is not None else softmax(own.adjusted(answers))
+            seen = replace(seen, scores=_source_scores(trial.data.take(trial.rows), final))
         if grouping:
             neighbors, columns, doubt = observe(model, grouping, trial.whole_domains, threads)
             adjusted = answers if rows.values is not None else own.adjusted(answers)

@@ -33,7 +33,7 @@ from .heads import (
     WeightedSum,
 )
 from .model import Correction, Model
-from .seen import ColumnSummaries, Doubt, HeldOut, Neighbors, Prior, Seen
+from .seen import ColumnSummaries, Doubt, HeldOut, Neighbors, Prior, Seen, SourceScore
 from .steps import (
     AlignBatch,
     Arcsinh,
@@ -112,6 +112,9 @@ DOUBT = part(
     least=NUMBER,
 )
 PRIOR = part("prior", Prior, bandwidth=NUMBER, of_offsets=NUMBER, of_function=NUMBER)
+SOURCE_SCORE = part(
+    "source_score", SourceScore, name=TEXT, median=NUMBER, lowest=NUMBER, highest=NUMBER
+)
 SEEN = part(
     "seen",
     Seen,
@@ -122,6 +125,7 @@ SEEN = part(
     doubt=Maybe(DOUBT),
     without_ids=Maybe(BOOLEAN),
     prior=Maybe(PRIOR),
+    scores=Maybe(Many(SOURCE_SCORE)),
 )
 
 CORRECTION = part("correction", Correction, slope=NUMBER, steps=Many(STEP), n_rows=INTEGER)

@@ -163,6 +163,16 @@ class Prior(Record):
 
 
 @record
+class SourceScore(Record):
+    """A score on the held-out source domains, each on its own."""
+
+    name: str
+    median: float
+    lowest: float
+    highest: float
+
+
+@record
 class Seen(Record):
     """A precomputed kernel has no columns, and so only held-out scores."""
 
@@ -173,6 +183,7 @@ class Seen(Record):
     doubt: Doubt | None = None
     without_ids: bool | None = None  # true if the fit was given no domain ids
     prior: Prior | None = None
+    scores: tuple[SourceScore, ...] | None = None
 
     def cutoffs(self, coverage: float) -> Array:
         """The probability that puts each class in a set; or one value for all."""

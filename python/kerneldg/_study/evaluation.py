@@ -25,14 +25,14 @@ from .._holdout.alarm import TOO_UNSURE, check_batch
 from .._holdout.scoring import Predictions
 from .._model.model import Model
 from .._model.record import softmax
-from .._model.seen import REPORTED_COVERAGE, HeldOut
+from .._model.seen import REPORTED_COVERAGE
 from .new_site import ScoreRange, own_interval
 
 HOLDS, UPDATE, TOO_FEW = "holds", "update", "too few labels"
 COVERAGE = f"coverage at {REPORTED_COVERAGE:.0%}"
 LEGEND = (
     "Brackets hold 95% intervals, which take the rows as independent. Under 'held out' is the "
-    "approximate score on rows held out of the fit, if the model keeps it, and its range by site."
+    "median score of the source sites, each held out of the fit, and their range."
 )
 _SHARES = ("accuracy", "observed", "expected", "sensitivity", "specificity", COVERAGE)
 
@@ -219,39 +219,27 @@ def _slope(truth: Array, P: Array) -> Score:
     return Score(math.nan)
 
 
-def _quantiles(held_out: HeldOut | None) -> Array:
-    """Evenly ranked values, from a summary of the held-out rows."""
-    if held_out is None or not len(held_out.values):
-        return np.empty(0)
-    ranks = np.cumsum(held_out.weights)
-    spaced = (np.arange(1000) + 0.5) / 1000 * (held_out.n_rows or ranks[-1])
-    return np.asarray(np.interp(spaced + 0.5, ranks, held_out.values))
-
-
-def _beside(score: Score, held_out: Array) -> Score:
-    return Score(*score[:3], float(held_out.mean())) if len(held_out) else score
-
-
 def _scores(rows: Answered, model: Model) -> dict[str, Score]:
     truth, P, seen = rows.truth, rows.probabilities, model.seen
-    sources = _quantiles(seen.held_out if seen else None)
     if model.classes is None:
         errors = rows.predicted - truth
         scores = {
             "RMSE": Score(*np.sqrt(_mean(errors**2, 0)).tolist()),
-            "MAE": _beside(_mean(np.abs(errors), 0), -sources),
+            "MAE": _mean(np.abs(errors), 0),
             "bias": _mean(errors),
         }
     else:
         scores = {"accuracy": _share(rows.predicted == truth)}
-        if len(model.classes) == 2:  # only then does a row's probability tell if it was right
-            scores["accuracy"] = _beside(scores["accuracy"], sources > 0.5)
         if P is not None:
             if len(model.classes) == 2 and np.ptp(truth):
                 scores["ROC AUC"] = _bounded("roc_auc", truth, float(roc_auc_score(truth, P[:, 1])))
             own = P[np.arange(len(P)), truth]
             scores["log loss"] = _mean(-np.log(np.maximum(own, 1e-12)), 0)
             scores["calibration slope"] = _slope(truth, P)
+    for source in (seen.scores if seen else None) or ():
+        if source.name in scores:
+            spread = [source.median, source.lowest, source.highest]
+            scores[source.name] = Score(*scores[source.name][:3], *spread)
     if rows.covered is not None and seen is not None:
         scores[COVERAGE] = _share(rows.covered)
         if len(shares := seen.held_out.coverage_by_domain()):
@@ -367,8 +355,8 @@ def _truth(model: Model, y: Array) -> Array:
     codes = {label: code for code, label in enumerate(model.classes.tolist())}
     if unknown := [label for label in dict.fromkeys(y.tolist()) if label not in codes]:
         raise ValueError(
-            f"The model has never seen the class {listed(map(repr, unknown))}; it knows "
-            f"{listed(map(repr, codes))}. Write the classes as in training, or leave those rows "
+            f"The model has never seen the class {listed(unknown)}; it knows "
+            f"{listed(codes)}. Write the classes as in training, or leave those rows "
             "out."
         )
     return np.array([codes[label] for label in y.tolist()], np.intp)

@@ -399,7 +399,7 @@ class KernelProjection(
 
         :meta private:
         """
-        return cast(Expansion, self.model_.steps[0])
+        return next(step for step in self.model_.steps if isinstance(step, Expansion))
 
     @property
     def _n_features_out(self) -> int:
