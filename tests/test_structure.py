@@ -31,7 +31,7 @@ LAYERS = [
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 # Others' attributes that have no public form: the call stack, os._exit, and the parts of a scorer.
-BORROWED = {"_getframe", "_exit", "_score_func", "_sign", "_response_method"}
+BORROWED = {"_getframe", "_exit", "_score_func", "_sign", "_kwargs", "_response_method"}
 SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

@@ -336,6 +336,7 @@ def test_a_linear_kernel_with_more_classes_than_columns(make):
     assert not hasattr(model, "transform") or model.transform(rows).shape == (60, 2)
 
 
+@pytest.mark.filterwarnings("ignore::kerneldg.ShiftWarning")  # most probes lie between the classes
 @pytest.mark.parametrize("alpha", [1, 1e9])
 @pytest.mark.parametrize("beta", [0.1, 0.9])
 @pytest.mark.parametrize("gamma", [1e-3, 1e6])

@@ -111,14 +111,15 @@ def test_sparse_rows_are_as_dense_ones(model, target):
     ("model", "target"), [(kdg.AutoClassifier(), y), (kdg.AutoRegressor(), VALUES)], ids=["y", "f"]
 )
 def test_the_members_share_one_set_of_landmarks(model, target):
-    units = X * [1, 1, 1, 5]  # so that members with and without scaling get weight
+    units = X * [1, 1, 1, 5]
     model = clone(model).fit(units, target, domain)
     seen, compared = model.model_.seen.neighbors, []
     landmarks = seen.rows * seen.scale
     for part in model.model_.head.walk():
         *scaling, last = getattr(part, "steps", None) or [None]
         if isinstance(last, Expansion):
-            assert_allclose(last.rows, through(tuple(scaling), landmarks), atol=1e-9)
+            scaled = through((*model.model_.steps, *scaling), landmarks)
+            assert_allclose(last.rows, scaled, atol=1e-9)
             compared.append(bool(scaling))
     assert set(compared) == {False, True}
     assert not np.isclose(landmarks[:, np.newaxis], units).all(axis=2).any()
@@ -131,8 +132,9 @@ def test_a_folds_landmarks_have_nothing_of_its_held_out_rows(n):
     trial = bases.grouping.trial
     for fold, on in zip(trial.folds, bases.folds(RBF), strict=True):
         held_out = trial.data.X[np.concatenate(fold.tests)].any(axis=0)
-        assert on.features.rows[:, ~held_out].any(axis=1).all()
-        assert_allclose(on.features.rows[:, held_out], 0, atol=1e-12)
+        landmarks = on.features.rows - bases.units(np.zeros((1, n)))  # without the centering
+        assert (landmarks[:, ~held_out] > 1e-3).any(axis=1).all()
+        assert_allclose(landmarks[:, held_out], 0, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:On held-out source domains the members did no better")

@@ -40,8 +40,10 @@ ESTIMATORS = [
 
 def expected_failures(estimator):
     failures, params = {}, estimator.get_params()
-    if "class_weight" in params and not isinstance(
-        estimator, kdg.AutoClassifier | kdg.StationaryCA
+    if (
+        "class_weight" in params
+        and params.get("calibration") != "domains"  # which restores the weighted shares
+        and not isinstance(estimator, kdg.AutoClassifier | kdg.StationaryCA)
     ):
         failures["check_class_weight_classifiers"] = (
             "A weight of 1000 stands for 1000 rows, so the fit follows that class's rows closely "

@@ -108,7 +108,7 @@ def test_rows_added_to_a_fit_that_had_too_few_for_averages():
     assert_same_model(model, whole)
 
 
-@pytest.mark.parametrize("class_weight", [None, "balanced", {2: 0.5}])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 2.0, 2: 0.5}])  # none is rescaled
 def test_dask(class_weight):
     da = pytest.importorskip("dask.array")
     model = kdg.MDA(n_landmarks=X[:20], class_weight=class_weight, calibration=None)

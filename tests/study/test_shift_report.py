@@ -98,4 +98,4 @@ def test_the_sources_own_rare_categories_and_zero_counts_are_no_shift():
 
 def test_a_model_that_is_not_calibrated_says_to_refit():
     with pytest.raises(NotFittedError, match="calibration='domains'"):
-        kdg.shift_report(kdg.MDA().fit(X, Y, groups=SITE), X)
+        kdg.shift_report(kdg.MDA(calibration=None).fit(X, Y, groups=SITE), X)
