@@ -129,12 +129,14 @@ def test_a_difference_that_labels_confirm_is_no_longer_refused(run, change, n):
     run("predict", later.assign(age=12 * later.age), model="local.kdg", status=1)
 
 
-def test_info_weighs_the_columns_by_name(models, capsys):
-    assert main(["info", str(models[1]), "--json"]) == 0
-    weights = json.loads(capsys.readouterr().out)["column_weights"]
-    assert max(weights, key=weights.get) == "sugar"
-    assert main(["info", str(models[1])]) == 0
+def test_info_weighs_the_columns_by_name(run, capsys):
+    table = patients(300, 0).assign(site=[*"abc"] * 100, noise=np.sin(np.arange(300) ** 2))
+    table.drop(columns="level").to_csv("data.csv", index=False)
+    assert main(["fit", "data.csv", "--label=ill", "--domain=site", "-o", "m.kdg"]) == 0
     assert "weighs      sugar 1.00, " in capsys.readouterr().out
+    assert main(["info", "m.kdg", "--json"]) == 0
+    weights = json.loads(capsys.readouterr().out)["column_weights"]
+    assert sorted(weights, key=weights.get)[::3] == ["noise", "sugar"]
 
 
 def test_an_update_remembers_the_categories_and_gaps_of_its_site(run, models):
