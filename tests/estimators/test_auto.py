@@ -108,7 +108,7 @@ def test_with_no_usable_fold_the_weights_are_equal():
 def test_flat_probabilities_draw_a_warning():
     rng, site = np.random.default_rng(1), np.arange(200) // 100
     y = (rng.random(200) < np.array([0.05, 0.95])[site]).astype(int)
-    X = rng.normal(size=(200, 4)) + 1.5 * np.eye(4)[y]
+    X = rng.normal(size=(200, 4)) + 0.5 * np.eye(4)[y]  # too weak to outweigh the sites' shares
     with pytest.warns(kdg.DomainWarning, match="no better than chance"):
         model = kdg.AutoClassifier().fit(X, y, groups=site)
     assert_allclose(model.predict_proba(X), 0.5, atol=0.01)

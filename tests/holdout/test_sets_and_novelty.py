@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -33,16 +34,25 @@ def model(request):
 def test_sets_are_nested_hold_the_likeliest_class_and_cover(model):
     probabilities = model.predict_proba(NEW)
     smaller = probabilities == probabilities.max(axis=1, keepdims=True)
-    for coverage in 0.9, 0.95, 0.99:  # the predicted class alone covers more than 0.8
+    for coverage in 0.9, 0.95, 0.99:
         chosen = model.predict_set(NEW, coverage)
         assert (chosen >= smaller).all()
         for own in range(4):
             assert chosen[own == Y_NEW, own].mean() > coverage - 0.05
-        # A set also holds the predicted class, which takes an easy class above its share.
-        assert -0.03 < chosen[np.arange(len(NEW)), Y_NEW].mean() - coverage < 0.04
+        assert chosen[np.arange(len(NEW)), Y_NEW].mean() > coverage - 0.03
         smaller = chosen
     assert model.predict_set(NEW, 1).all()
     assert (model.predict_set(NEW, 0.01).sum(axis=1) == 1).all()
+
+
+def test_over_many_sources_sets_cover_about_what_is_asked(model):
+    # One fit's coverage has a deviation of nearly 0.02, as each class has its own cutoff.
+    asked, found = [0.9, 0.95, 0.99], []
+    for source in np.arange(8)[:, np.newaxis] == ALL[2] // 15:
+        own = clone(model).fit(*(part[source] for part in ALL))
+        rows, y = (part[~source][::4] for part in ALL[:2])
+        found.append([own.predict_set(rows, c)[np.arange(len(y)), y].mean() for c in asked])
+    assert_allclose(np.mean(found, axis=0), asked, rtol=0, atol=0.03)
 
 
 @pytest.mark.parametrize("n", [3, 9, 10, 19, 99, 250])
