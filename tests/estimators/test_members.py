@@ -98,6 +98,13 @@ def test_a_constant_column_changes_nothing(case):
     assert_allclose(answers(other, rows), answers(model, X), atol=1e-6)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_constant_columns_do_not_change_a_linear_fits_penalty(form):
+    target, padded = X[:, 0] + np.random.default_rng(0).normal(size=180), np.c_[X, 0 * X, 0 * X + 7]
+    plain, other = (kdg.AutoRegressor().fit(form(rows), target, domain) for rows in (X, padded))
+    assert_allclose(other.scores_, plain.scores_, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("model", "target"), [(kdg.AutoClassifier(), y), (kdg.AutoRegressor(), VALUES)], ids=["y", "f"]
 )

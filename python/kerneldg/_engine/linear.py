@@ -63,7 +63,8 @@ def linear_ridge(training: Training, shifts: Array, tolerance: float) -> tuple[A
     def back(values: Array) -> Array:
         return np.asarray((masses * values) @ X - mean * (masses @ values))
 
-    right, shifts = back(_centered_target(training)), shifts * X.shape[1]
+    varying = ((X.max(axis=0) - X.min(axis=0)) != 0).sum()  # a constant column adds no penalty
+    right, shifts = back(_centered_target(training)), shifts * max(varying, 1)
     weights = _shifted_solves(lambda w: back(X @ w - mean @ w), right, shifts, tolerance)
     return weights, mean @ weights
 
