@@ -62,11 +62,11 @@ def scratch_folder_and_no_windows(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="module")
 def each_fold_fitted_once():
-    """Several pages tune the same pooled SVM on the same folds, which is most of their time."""
+    """Several pages tune the same baselines on the same folds, which is most of their time."""
     fit_and_score, results = compare.fit_and_score, {}
 
     def remembered(name, *arguments):
-        if name != compare.SVM:
+        if name not in (compare.SVM, compare.LOGISTIC):
             return fit_and_score(name, *arguments)
         key = joblib.hash(arguments)
         if key not in results:

@@ -55,7 +55,7 @@ def test_the_classifiers_answer_as_the_baselines_did(plain):
         "SVM": PooledSVMClassifier(**own),
         "logistic": PooledLogisticClassifier(class_weight=own.get("class_weight")),
     }
-    result = kdg.compare(methods, X, y, site, baselines="all", **study)
+    result = kdg.compare(methods, X, y, site, **study)
     for name in methods:
         ours, theirs = result.predictions(name), result.predictions(f"pooled {name}")
         assert_array_equal(ours.prediction, theirs.prediction)

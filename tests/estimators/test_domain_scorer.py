@@ -180,3 +180,12 @@ def test_ids_that_a_resampler_left_behind_have_that_cause_named(sampler):
     model = imblearn.pipeline.make_pipeline(getattr(getattr(imblearn, module), name)(), kdg.MDA())
     with pytest.raises(ValueError, match=r"180 entries.*resampler"):
         model.fit(X, y, mda__groups=site)
+
+
+def test_a_held_out_domains_shift_shows_in_its_score_and_not_in_a_warning():
+    seen = site > 0
+    model = kdg.MDA().fit(X[seen], y[seen], groups=site[seen])
+    far = X[~seen] + 30
+    with pytest.warns(kdg.ShiftWarning):
+        expected = model.score(far, y[~seen])
+    assert kdg.domain_scorer()(model, far, y[~seen], groups=site[~seen]) == pytest.approx(expected)

@@ -6,9 +6,11 @@ that no score reads. The nearest neighbour and the boosting serve only `compare`
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -33,6 +35,7 @@ from .._base.checks import as_rows, check_choice, check_number
 from .._base.native import Kernel
 from .._base.rows import dense, is_sparse
 from .._base.text import listed
+from .._base.threads import blas_threads
 from .._engine.sampling import covering_sample
 from .._engine.training import Training
 from .._engine.weights import check_class_weight, weigh_classes, weights_of
@@ -77,7 +80,7 @@ ROUNDS = (25, 100, 300)
 
 # Boosting takes dense rows, and its time grows with the columns.
 BOOSTED_COLUMNS = 1_000
-# On fewer values than this, boosting's threads mostly wait for each other.
+# On fewer values than this, a solver's threads mostly wait for each other.
 _THREADED_VALUES = 1_000_000
 # Squares and reciprocals of such parameters stay finite.
 _RANGE = (1e-100, 1e100)
@@ -114,6 +117,11 @@ def _fold_rows(estimator: Any, X: Any, y: Any, groups: Any, weights: Any) -> Tra
     return given.training
 
 
+def _blas_for(X: Rows) -> AbstractContextManager[None]:
+    """L-BFGS alternates between numpy's BLAS and scipy's, whose idle threads stall each other."""
+    return blas_threads(1) if X.size < _THREADED_VALUES else nullcontext()
+
+
 class _Tuning:
     """Scores settings on folds of whole source domains, or of rows if there is one domain."""
 
@@ -133,18 +141,15 @@ class _Tuning:
 
     def score(self, setting: Parameters, models: Iterable[Any], inputs: Sequence[Any]) -> float:
         """Fit a model on each fold, whose `inputs` are its training and held-out rows, prepared."""
-        asked = [
-            (
-                model.fit(seen, self.y[train], sample_weight=weights_of(self.weights, train)),
-                unseen,
-                test,
-            )
+        asked = []
+        with _blas_for(self.X), config_context(skip_parameter_validation=True):
             for model, (seen, unseen), train, test in zip(
                 models, inputs, self.trains, self.tests, strict=True
-            )
-        ]
+            ):
+                model.fit(seen, self.y[train], sample_weight=weights_of(self.weights, train))
+                asked.append((model, unseen, test))
+            self._scores.append(self._scorer.scores(asked))
         self._settings.append(setting)
-        self._scores.append(self._scorer.scores(asked))
         return float(np.nansum(self._scores[-1]))
 
     def best(self) -> Parameters:
@@ -453,7 +458,7 @@ class PooledLinear(PooledModel):
         X, y, weights = _arrays(rows, self._class_weight)
         scaler = _unit_scaler(X, weights, choice["standardize"])
         linear, filled = self._regression(choice[self._numbers[0]]), _filled(X)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with _blas_for(X), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             linear.fit(scaler.transform(X)[:, filled], y, sample_weight=weights)
         coef, bias = np.zeros((X.shape[1], *linear.coef_.shape[:-1])), linear.intercept_
         coef[filled] = linear.coef_.T

@@ -1,5 +1,6 @@
 """A scorer for scikit-learn's own searches that takes each held-out domain apart."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base import Array
-from .._base.checks import DomainWarning, as_ids, encode, warn
+from .._base.checks import DomainWarning, ShiftWarning, as_ids, encode, warn
 from .._engine.weights import read_weights
 from .._holdout.scoring import HeldOutScorer, check_scorer, class_scorer, value_scorer
 from .inputs import read_ids
@@ -70,7 +71,9 @@ class DomainScorer:
         if scorer.note:
             warn(scorer.note, DomainWarning)
         asked = ((estimator, _safe_indexing(X, rows), rows) for rows in tests)
-        return float(scorer.scores(asked, strict=True).mean())
+        # A held-out domain's shift shows in its score.
+        with warnings.catch_warnings(action="ignore", category=ShiftWarning):
+            return float(scorer.scores(asked, strict=True).mean())
 
     def _scorer(self, estimator: Any, X: Any, y: Array, weights: Array | None) -> HeldOutScorer:
         y = np.array(y.tolist())  # numbers that pandas kept as objects

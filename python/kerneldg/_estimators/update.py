@@ -287,8 +287,9 @@ def update(model: Any, X: Any, y: Any) -> Any:
     --------
     >>> from kerneldg import MDA, datasets, update
     >>> X, y, angle = datasets.load_rotated_digits()
-    >>> model = MDA().fit(X[angle < 45], y[angle < 45], groups=angle[angle < 45])
-    >>> X, y = X[angle == 60], y[angle == 60]
+    >>> seen = (angle == 0) | (angle == 60)
+    >>> model = MDA().fit(X[seen], y[seen], groups=angle[seen])
+    >>> X, y = X[angle == 30], y[angle == 30]
     >>> update(model, X[:50], y[:50]).score(X[50:], y[50:]) > model.score(X[50:], y[50:])
     True
     """

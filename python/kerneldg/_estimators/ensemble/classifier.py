@@ -129,8 +129,8 @@ class AutoClassifier(
     Examples
     --------
     >>> from kerneldg import AutoClassifier, datasets
-    >>> X, y, angle = datasets.load_rotated_digits()
-    >>> model = AutoClassifier().fit(X, y, groups=angle)
+    >>> X, y, site = datasets.make_synthetic(random_state=0)
+    >>> model = AutoClassifier().fit(X, y, groups=site)
     >>> model.summary().columns
     ('weight', 'held-out accuracy')
     """

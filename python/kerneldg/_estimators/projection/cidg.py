@@ -37,11 +37,11 @@ class CIDG(SupervisedProjection):
     Examples
     --------
     >>> from kerneldg import CIDG, datasets
-    >>> X, y, site = datasets.make_synthetic(random_state=0)
-    >>> seen = site != 3
-    >>> model = CIDG().fit(X[seen], y[seen], groups=site[seen])
+    >>> X, y, angle = datasets.load_rotated_digits()
+    >>> seen = angle != 30
+    >>> model = CIDG().fit(X[seen], y[seen], groups=angle[seen])
     >>> model.transform(X[~seen]).shape
-    (150, 2)
+    (359, 9)
     """
 
     alpha: float | str = "auto"

@@ -36,11 +36,11 @@ class UDICA(KernelProjection):
     Examples
     --------
     >>> from kerneldg import UDICA, datasets
-    >>> X, y, site = datasets.make_synthetic(random_state=0)
-    >>> seen = site != 3
-    >>> model = UDICA(n_components=3).fit(X[seen], groups=site[seen])
+    >>> X, y, angle = datasets.load_rotated_digits()
+    >>> seen = angle != 30
+    >>> model = UDICA(n_components=3).fit(X[seen], groups=angle[seen])
     >>> model.transform(X[~seen]).shape
-    (150, 3)
+    (359, 3)
     """
 
     ridge: float = 0.1
@@ -88,11 +88,11 @@ class DICA(SupervisedProjection):
     Examples
     --------
     >>> from kerneldg import DICA, datasets
-    >>> X, y, site = datasets.make_synthetic(random_state=0)
-    >>> seen = site != 3
-    >>> model = DICA().fit(X[seen], y[seen], groups=site[seen])
+    >>> X, y, angle = datasets.load_rotated_digits()
+    >>> seen = angle != 30
+    >>> model = DICA().fit(X[seen], y[seen], groups=angle[seen])
     >>> model.transform(X[~seen]).shape
-    (150, 2)
+    (359, 9)
     """
 
     ridge: float = 0.5

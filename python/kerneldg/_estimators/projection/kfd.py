@@ -31,11 +31,11 @@ class KFD(SupervisedProjection):
     Examples
     --------
     >>> from kerneldg import KFD, datasets
-    >>> X, y, site = datasets.make_synthetic(random_state=0)
-    >>> seen = site != 3
-    >>> model = KFD().fit(X[seen], y[seen], groups=site[seen])
+    >>> X, y, angle = datasets.load_rotated_digits()
+    >>> seen = angle != 30
+    >>> model = KFD().fit(X[seen], y[seen], groups=angle[seen])
     >>> model.transform(X[~seen]).shape
-    (150, 2)
+    (359, 9)
     """
 
     mu: float = 0.5

@@ -40,11 +40,11 @@ class SCA(SupervisedProjection):
     Examples
     --------
     >>> from kerneldg import SCA, datasets
-    >>> X, y, site = datasets.make_synthetic(random_state=0)
-    >>> seen = site != 3
-    >>> model = SCA(n_components=3).fit(X[seen], y[seen], groups=site[seen])
+    >>> X, y, angle = datasets.load_rotated_digits()
+    >>> seen = angle != 30
+    >>> model = SCA(n_components=3).fit(X[seen], y[seen], groups=angle[seen])
     >>> model.transform(X[~seen]).shape
-    (150, 3)
+    (359, 3)
     """
 
     beta: float = 0.5

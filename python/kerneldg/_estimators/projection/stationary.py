@@ -37,11 +37,11 @@ class StationaryCA(SupervisedProjection):
     Examples
     --------
     >>> from kerneldg import StationaryCA, datasets
-    >>> X, y, site = datasets.make_synthetic(random_state=0)
-    >>> seen = site != 3
-    >>> model = StationaryCA(target="classes").fit(X[seen], y[seen], groups=site[seen])
+    >>> X, y, angle = datasets.load_rotated_digits()
+    >>> seen = angle != 30
+    >>> model = StationaryCA(target="classes").fit(X[seen], y[seen], groups=angle[seen])
     >>> model.transform(X[~seen]).shape
-    (150, 2)
+    (359, 9)
     """
 
     ridge: float = 1.0
