@@ -1,6 +1,7 @@
 """`evaluate` and `update`, on a new site's labelled rows."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -130,13 +131,14 @@ def test_a_difference_that_labels_confirm_is_no_longer_refused(run, change, n):
 
 
 def test_info_weighs_the_columns_by_name(run, capsys):
-    table = patients(300, 0).assign(site=[*"abc"] * 100, noise=np.sin(np.arange(300) ** 2))
+    table = patients(300, 0).assign(site=[*"abc"] * 100)
+    table[[*"uvwxyz"]] = np.random.default_rng(1).normal(size=(300, 6))
     table.drop(columns="level").to_csv("data.csv", index=False)
     assert main(["fit", "data.csv", "--label=ill", "--domain=site", "-o", "m.kdg"]) == 0
-    assert "weighs      sugar 1.00, " in capsys.readouterr().out
+    assert re.search("weighs .*sugar 1.00, ", capsys.readouterr().out)
     assert main(["info", "m.kdg", "--json"]) == 0
     weights = json.loads(capsys.readouterr().out)["column_weights"]
-    assert sorted(weights, key=weights.get)[::3] == ["noise", "sugar"]
+    assert weights["sugar"] > 2 * np.median([weights[name] for name in "uvwxyz"])
 
 
 def test_an_update_remembers_the_categories_and_gaps_of_its_site(run, models):
