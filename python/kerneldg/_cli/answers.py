@@ -150,7 +150,7 @@ class Predicting:
         unsure = (answers.sureness <= TOO_UNSURE) & (not self._args.allow_shift)
         empty, missing = np.zeros_like(unsure), missing_in(Z)
         if missing is not None and answers.seen is not None and answers.seen.doubt is not None:
-            empty = missing.all(axis=1)
+            empty = np.asarray(missing.all(axis=1))
         self._n_rows += len(unsure)
         self._n_empty += int(empty.sum())
         self._n_unsure += int((unsure & ~empty).sum())

@@ -161,7 +161,7 @@ class Values:
             read = (read_number(word, mark) for word in set().union(*self.missing))
             for code in {code for code in read if code is not None}:
                 odd |= np.isin(values, [float(kind(code)) for kind in _FLOATS])
-        return values, ~odd.any(axis=1)
+        return values, np.asarray(~odd.any(axis=1))
 
     def _find_ticked(self, cells: Chunk, columns: list[int]) -> set[int]:
         """The columns of ticked boxes, unless another column shows that commas are decimal."""
