@@ -105,6 +105,17 @@ def test_a_logistic_tuned_for_ranking_still_classifies():
     assert model.predict(X)[y].mean() > 0.5
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_logistic_is_tuned_by_scikit_learns_log_loss(classes):
+    X, y, site = rows(classes, 60)
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
+    ours, theirs = (
+        PooledLogisticClassifier(scoring=scoring).fit(X, y, groups=site, sample_weight=weights)
+        for scoring in (None, "neg_log_loss")
+    )
+    assert (ours.C_, ours.standardize_) == (theirs.C_, theirs.standardize_)
+
+
 def test_coefficients_are_in_the_columns_own_units():
     X, y, site = rows(3)
     ours = PooledLogisticClassifier(C=0.5, standardize=True).fit(X, y, groups=site)

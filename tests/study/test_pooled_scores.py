@@ -15,11 +15,20 @@ from sklearn.pipeline import make_pipeline
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
+from kerneldg._estimators import baselines
 
 # Six animals of unequal size, each of one kind.
 animal = np.repeat(np.arange(6), [4, 9, 6, 12, 5, 8])
 y = animal % 2
 X = np.random.default_rng(3).normal(size=(len(y), 3)) + 0.9 * y[:, None]
+
+
+@pytest.fixture(autouse=True)
+def short_grids(monkeypatch):
+    """The baselines still choose by a pooled score, but among few settings."""
+    monkeypatch.setattr(baselines, "WIDTHS", (1.0,))
+    monkeypatch.setattr(baselines, "COSTS", (1.0,))
+    monkeypatch.setattr(baselines, "PENALTIES", (1.0,))
 
 
 def held_out(model, y=y, method="predict"):

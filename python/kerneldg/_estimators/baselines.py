@@ -21,6 +21,7 @@ from sklearn.metrics import (
     euclidean_distances,
     get_scorer,
     get_scorer_names,
+    make_scorer,
     roc_auc_score,
 )
 from sklearn.neighbors import KNeighborsClassifier
@@ -424,6 +425,13 @@ def _filled(X: Rows) -> Any:
     return np.unique(X.indices) if is_sparse(X) and X.nnz else slice(None)
 
 
+def _log_likelihood(y: Array, p: Array, classes: Array, sample_weight: Any = None) -> float:
+    """Minus scikit-learn's log loss, whose checks take longer than a small fit."""
+    p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
+    own, eps = p[y[:, None] == classes], np.finfo(float).eps
+    return float(np.average(np.log(own.clip(eps, 1 - eps)), weights=sample_weight))
+
+
 class PooledLinear(PooledModel):
     """The search and the training of logistic and ridge regression."""
 
@@ -440,7 +448,9 @@ class PooledLinear(PooledModel):
         # Neither accuracy nor a score of ranks sees that a heavy penalty has flattened the risks.
         ranks = metric_of(scorer) in (roc_auc_score, average_precision_score)
         if is_classifier(self) and (self.scoring is None or ranks):
-            scorer = class_scorer("neg_log_loss", rows.names.classes)
+            scorer = make_scorer(
+                _log_likelihood, response_method="predict_proba", classes=rows.names.classes
+            )
             sample, class_weight = weigh_classes(sample, class_weight), None  # in the loss too
         tuning = _Tuning(sample, scorer, class_weight)
         X, (name,) = tuning.X[:, _filled(tuning.X)], self._numbers
