@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -209,6 +209,9 @@ def calibrated(
 _SHRINKAGE = 0.2
 # A member with less than this share of the largest weight is not worth its time.
 _LEAST_WEIGHT = 0.1
+# Weights fitted to noise gain a few units of log-likelihood, as with a rare outcome. They are
+# followed not at all below the first of these gains, and fully from the second.
+_EVIDENCE = 5, 10
 # About this many probabilities of each member are ample for a few weights.
 _WEIGHED_VALUES = 2**17
 
@@ -233,8 +236,11 @@ class Weighing:
     weights: Array  # (members,)
 
     @staticmethod
-    def fit(scores: Array, rows: Training) -> "Weighing":
-        """`scores` is members by held-out rows by classes; -inf where a fold lacked the class."""
+    def fit(scores: Array, rows: Training, smooth: Sequence[bool] = ()) -> "Weighing":
+        """`scores` is members by held-out rows by classes; -inf where a fold lacked the class.
+
+        The members marked `smooth` share the weight equally, unless the rows show that to be worse.
+        """
         known = np.flatnonzero(np.isfinite(scores[0, np.arange(len(rows.labels)), rows.labels]))
         known = known[:: 1 + len(known) * scores.shape[2] // _WEIGHED_VALUES]
         scores, rows, count = scores[:, known], rows.take(known), len(scores)
@@ -244,9 +250,16 @@ class Weighing:
         errors = softmax(
             np.array([t.adjusted(own) for t, own in zip(temperatures, scores, strict=True)])
         )
+        own = errors[:, np.arange(len(known)), rows.labels] + _FLOOR
         errors[:, np.arange(len(known)), rows.labels] -= 1
         errors *= np.sqrt(rows.masses / rows.masses.sum())[:, np.newaxis]
         weights = convex_weights(errors.reshape(count, -1), _SHRINKAGE, _LEAST_WEIGHT)
+        if any(smooth):
+            plain = np.array(smooth) / sum(smooth)
+            gain = np.log(weights @ own / (plain @ own)) @ rows.masses / rows.masses.mean()
+            weights = plain + np.interp(gain, _EVIDENCE, [0, 1]) * (weights - plain)
+            weights[weights < _LEAST_WEIGHT * weights.max()] = 0
+            weights /= weights.sum()
         return Weighing(temperatures, weights)
 
     def head(self, members: Mapping[int, Chain], leading: int) -> Blend:

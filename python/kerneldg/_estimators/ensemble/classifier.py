@@ -202,7 +202,7 @@ class AutoClassifier(
         scores = np.array(
             [*by_basis(partial(_held_out_scores, bases), range(len(members))).values()]
         )
-        weighing = self._weigh(scores, bases.rows, trial.tests)
+        weighing = self._weigh(scores, bases.rows, trial.tests, members)
         by_relevance = [member.basis.by_relevance for member in members]
         self.column_weights_ = bases.column_weights(self.weights_[by_relevance].sum())
         projections = [i for i, member in enumerate(members) if member.alpha]
@@ -232,9 +232,11 @@ class AutoClassifier(
                 DomainWarning,
             )
 
-    def _weigh(self, scores: Array, sample: Training, tests: list[Array]) -> Weighing:
+    def _weigh(
+        self, scores: Array, sample: Training, tests: list[Array], members: list[Member]
+    ) -> Weighing:
         held_out = sample.take(np.concatenate([np.empty(0, np.intp), *tests]))
-        weighing = Weighing.fit(scores, held_out)
+        weighing = Weighing.fit(scores, held_out, [member.smooth for member in members])
         self.weights_, self.scores_ = weighing.weights, np.full(len(scores), np.nan)
         if tests:
             masses = sample.masses

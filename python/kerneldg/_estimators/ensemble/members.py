@@ -307,6 +307,11 @@ class Member:
     cost: float | None = None
 
     @property
+    def smooth(self) -> bool:
+        """Whether it is the loosest fit of its kind."""
+        return self.alpha == 0.02 or self.cost == 0.5
+
+    @property
     def name(self) -> str:
         title = _TITLES[replace(self.basis, by_relevance=False)]
         title += ", relevant columns" * self.basis.by_relevance
