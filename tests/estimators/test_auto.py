@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 
 import kerneldg as kdg
 from helpers import sites
@@ -53,16 +52,14 @@ def test_a_members_score_is_its_accuracy_on_held_out_domains():
     assert_allclose(model.weights_.sum(), 1)
 
 
-def test_a_rare_noisy_outcome_is_ranked_as_well_as_by_logistic_regression():
-    gaps = []
-    for rng in map(np.random.default_rng, range(4)):
-        rows = rng.normal(size=(3600, 8))
-        ill = rows[:, :4].sum(axis=1) / 2 + rng.logistic(size=3600) > 3
-        ours = kdg.AutoClassifier().fit(rows[:600], ill[:600], np.arange(600) % 3)
-        models = ours, LogisticRegression(C=0.1).fit(rows[:600], ill[:600])
-        areas = [roc_auc_score(ill[600:], m.predict_proba(rows[600:])[:, 1]) for m in models]
-        gaps.append(areas[1] - areas[0])
-    assert np.mean(gaps) < 0.015
+@pytest.mark.parametrize("noisy", [True, False])
+def test_tight_members_get_weight_only_where_held_out_rows_bear_them_out(noisy):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 3))
+    ill = rows.sum(axis=1) / 2 + rng.logistic(size=600) > 3 if noisy else np.sin(3 * rows[:, 0]) > 0
+    model = kdg.AutoClassifier().fit(rows, ill, np.arange(600) % 3)
+    smooth = model.weights_[[name.endswith(("0.02 n", "C = 0.5")) for name in model.members_]].sum()
+    assert smooth > 0.99 if noisy else smooth < 0.3
 
 
 def test_the_units_of_the_columns_do_not_matter():
