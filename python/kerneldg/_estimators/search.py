@@ -161,7 +161,7 @@ def _columns(
 
 
 # A setting is nearly tied with the best if it trails by at most this many standard errors of
-# their paired difference over the held-out domains. docs/tuning.md has the measurement.
+# their paired difference over the held-out domains.
 NEAR_TIE = 1.0
 
 # Scores that differ by less than this differ by rounding.
