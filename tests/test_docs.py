@@ -12,6 +12,7 @@ from inspect import cleandoc, isclass, ismodule, signature
 from pathlib import Path
 
 import joblib
+import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 
@@ -141,7 +142,7 @@ def test_the_study_runs_and_prints_what_it_quotes(capsys):
 
 
 def test_the_cytometry_guide_runs_and_shows_what_it_says():
-    for name in ("flowio", "matplotlib"):
+    for name in ("flowio", "anndata"):
         pytest.importorskip(name)
     (files, *others), names = blocks(CYTOMETRY, "python"), {}
     exec(files, names)
@@ -151,7 +152,7 @@ def test_the_cytometry_guide_runs_and_shows_what_it_says():
         exec(block, names)
     (shown,) = blocks(CYTOMETRY, "text")
     assert Path("frequencies.csv").read_text(encoding="utf-8").startswith(shown.lstrip())
-    last = names["cells"].query("file == 'donor6.fcs'")
+    last = pd.read_csv("cells.csv").query("file == 'donor6.fcs'")
     assert (last.prediction == names["gate"] + 1).mean() > 0.95
 
 

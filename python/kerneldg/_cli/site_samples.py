@@ -1,4 +1,9 @@
-"""A random sample of each site's rows, drawn while a file streams past, and the alarm on them."""
+"""A random sample of each site's rows, drawn while a file streams past, and the alarm on them.
+
+A site is judged by up to 10,000 random rows, or fewer if the samples would pass 5 million values,
+so a very rare category can be missed. The first 500 sites are kept apart and the rest pooled. Wide
+tables report fewer sites separately, but never fewer than 20.
+"""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""Whether a batch is plainly wrong or merely unlike the sources, and how its columns moved."""
+"""Whether a batch is plainly wrong or merely unlike the sources, and how its columns moved.
+
+A batch of under ten rows raises the alarm only by a novelty above 3. Missing values are judged only
+right after a `TableEncoder`. The alarm cannot see what an earlier step removes, such as an offset
+after `DomainScaler`, or another unit in a damped column that is mostly zero.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

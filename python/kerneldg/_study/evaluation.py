@@ -1,4 +1,10 @@
-"""External validation: how a fitted model does at new sites, from their labelled rows."""
+"""External validation: how a fitted model does at new sites, from their labelled rows.
+
+A model should be updated if a class's share differs significantly from the expected, and its odds
+by a factor of 1.25; if the bias is significant and over a fifth of the RMSE; or if a whole interval
+lies below 0.8 for the calibration slope, 87% for coverage, 0.6 for ROC AUC or 1.25 times chance for
+accuracy, or above 1.25 times the held-out MAE.
+"""
 
 import math
 import warnings

@@ -2,6 +2,13 @@
 
 FlowIO would hold all the events, cannot read Cytek's 24-bit integers, and departs from the standard
 on supplemental TEXT, escaped delimiters and the scale of a channel.
+
+Keywords come from the primary and the supplemental TEXT. Floats are linear whatever $PnE says, and
+time is multiplied by $TIMESTEP. Events are floats or integers of 1 to 8 bytes; histograms, ASCII
+events and packed bits are refused. In a folder, names must end in .fcs or .lmd.
+
+Markers match if they differ only by a dye or metal, as CD4 and CD4 FITC do. FlowJo's Comp-FL1,
+FJComp-FL1 or <FL1> is not read as FL1, or the reverse, without --compensate or --no-compensate.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""AnnData files, h5ad or zarr. `obs` is a table, and the matrix comes a band of cells at a time."""
+"""AnnData files, h5ad or zarr. `obs` is a table, and the matrix comes a band of cells at a time.
+
+The layer `raw` stands for raw.X or a layer of that name; with both, say raw.X or layers/raw. An
+embedding's columns are NAME_1, NAME_2 and so on, and are never taken for counts. Predicting holds
+`obs` and one band of cells at a time, but reads a CSC matrix whole. A model from an h5ad file also
+predicts a table of its genes, and one from a table looks in `obs` for columns that are not genes.
+"""
 
 import re
 import warnings

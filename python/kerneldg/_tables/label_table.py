@@ -1,4 +1,9 @@
-"""Joining a second table, which holds the labels, to the rows of the data."""
+"""Joining a second table, which holds the labels, to the rows of the data.
+
+The id 7 matches 7.0, but not 007. Ids that only one table has draw a warning, as do repeats; an id
+that the second table repeats with different values is an error. --domain and --weight are looked
+for in the second table first. Only --decimal, --encoding and --missing apply to reading it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,13 @@
-"""Finding the table in a text or a sheet: titles, header, totals, empty rows, and its turn."""
+"""Finding the table in a text or a sheet: titles, header, totals, empty rows, and its turn.
+
+Up to 50 rows of titles are skipped, with a note. Up to five rows of units below the header, and
+totals or remarks below the data, are skipped with a warning. Repeats of the header are ignored. A
+first row 0,1,2 is refused as ambiguous, and a row with too few or too many fields is an error.
+
+In new rows, a record whose values are all missing keeps its place: NA,NA, a line of separators, an
+empty row of a sheet, or a blank line in a file of one column. Empty records below the last value,
+or evenly between all rows, are padding and are skipped with a warning.
+"""
 
 import re
 from collections import Counter, deque

@@ -1,6 +1,10 @@
 """Stata, SPSS and SAS files, with their value labels and declared missing codes.
 
 Stata's are read by pandas, which streams them and needs no extra. The others need pyreadstat.
+
+SAS value labels come from a catalogue beside the file, with its name or `formats` and the ending
+.sas7bcat. A variable is read as its labels if every value that occurs has one, or all but one do
+and at least two. The codes still serve a model that was fitted on numbers.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""From a file's cells to numbers and text."""
+"""From a file's cells to numbers and text.
+
+The decimal mark is that of the first number that can be read only one way. A file is refused if it
+mixes marks, or has only numbers like 1,234. A column such as 3 / 2,4 / 1,3, whose values all list
+small whole numbers in rising order, holds ticked boxes and is read as categories, unless another
+column has decimal commas.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Sequence

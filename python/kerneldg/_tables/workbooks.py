@@ -4,6 +4,9 @@ Calamine reads Excel's formats too, but gives 7 for a cell shown as 007, and an 
 error. It and `pandas.read_excel` also build a whole sheet before any limit can be checked, and one
 stray cell in the far corner makes that 17 billion cells. So a sheet's XML is scanned first, for its
 size, its merged ranges and its formulas with no saved value.
+
+Merged cells hold for their range. A formula gives its saved value; with none, it is refused in xlsx
+if its column is used, and is missing in xls. In ods, a number has no leading zeros, however shown.
 """
 
 import io

@@ -129,7 +129,7 @@ class GeneEncoder(TableEncoder):
 
     References
     ----------
-    The manual's page on single-cell data (docs/single-cell.md) shows it in use.
+    The manual's page on single-cell data (docs/cytometry.md) shows it in use.
 
     Examples
     --------

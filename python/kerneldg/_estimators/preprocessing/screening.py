@@ -1,7 +1,13 @@
-"""Screening: what each column and value of a table is. docs/screening.md gives the rules.
+"""Screening: what each column and value of a table is. docs/files.md gives the rules.
 
 Where there is one right reading it is taken, with a warning. Where there are two, the table is
 refused, and the message names the option for each.
+
+Ids and copies of the label are looked for in tables of 20 rows or more. Age at yearly visits is no
+row number, and a measurement whose threshold defines the classes is no copy of the label. In new
+rows, a code is far if it is over 5 standard deviations from the training mean and a quarter of the
+training range outside that range; in under 2% of the rows it is read as missing. Zero is far from
+positive values whose mean is over 4 standard deviations above it.
 """
 
 import re

@@ -193,8 +193,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     References
     ----------
-    The manual's page on privacy (docs/privacy.md) gives the rules for what is kept, and
-    docs/screening.md those of screening.
+    The manual's page on files (docs/files.md) gives the rules of screening, and for what is kept.
 
     Examples
     --------
