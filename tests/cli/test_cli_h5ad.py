@@ -53,7 +53,7 @@ def run(tmp_path, monkeypatch, capsys):
         code = main(line.split())
         command.out, command.err = capsys.readouterr()
         assert bool(code) == fails, command.err
-        if not fails and line.startswith(("predict", "transform")):
+        if not fails and line.startswith(("predict", "transform")) and " -o " not in line:
             return pd.read_csv(io.StringIO(command.out))
         return command.err
 
@@ -293,3 +293,88 @@ def test_scanpys_blood_cells(run):
     assert (found.prediction == found.bulk_labels).mean() > 0.8
     run(f"check m.kdg {path}")
     assert "marks a gap" not in run.out
+
+
+def test_answers_go_into_obs_of_a_copy(run):
+    kinds = OBS.kind.cat.rename_categories({"T": "CD4/CD25 T", "NK": "CD4_CD25 T"})
+    write("t.h5ad", obs=OBS.assign(kind=kinds))
+    run(f"fit t.h5ad {FIT}")
+    counts = COUNTS.copy()
+    counts[7, :3] = 900
+    write("new.h5ad", counts, layers={"more": COUNTS}, uns={"note": "mine"})
+    before, options = Path("new.h5ad").read_bytes(), "--sets 0.8 --novelty --unassigned"
+    expected = run(f"predict m.kdg new.h5ad {options}").set_index("cell")
+    run(f"predict m.kdg new.h5ad {options} --keep donor -o out.h5ad")
+    assert Path("new.h5ad").read_bytes() == before
+    source, copy = anndata.read_h5ad("new.h5ad"), anndata.read_h5ad("out.h5ad")
+    pd.testing.assert_frame_equal(copy.obs.iloc[:, :3], source.obs)
+    np.testing.assert_array_equal(copy.X.toarray(), counts)
+    np.testing.assert_array_equal(copy.layers["more"], COUNTS)
+    assert copy.uns == {"note": "mine"}
+    found = copy.obs.iloc[:, 3:]
+    assert list(found)[2:4] == ["probability_CD4_CD25 T", "probability_CD4_CD25 T_"]
+    assert found.prediction.isna().iloc[7]
+    for (_, ours), (name, theirs) in zip(found.items(), expected.items(), strict=True):
+        if name.startswith("prediction"):
+            assert ours.cat.add_categories("").fillna("").tolist() == theirs.fillna("").tolist()
+        else:
+            np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+def test_no_column_of_obs_is_replaced(run):
+    run(f"fit t.h5ad {FIT}")
+    write("0.h5ad", obs=OBS.assign(prediction=np.arange(90)))
+    for n in range(2):
+        run(f"predict m.kdg {n}.h5ad -o {n + 1}.h5ad")
+    obs = anndata.read_h5ad("2.h5ad").obs
+    assert obs.prediction.tolist() == list(range(90))
+    assert obs.kerneldg_prediction.equals(obs.kerneldg2_prediction)
+    assert "kerneldg2_probability_B" in obs
+
+
+@pytest.mark.parametrize("more", ["", "--task regression"])
+def test_numbers_stay_numbers_in_obs(run, more):
+    write("t.h5ad", obs=OBS.assign(y=COUNTS[:, 0] + 0.5 if more else KIND))
+    run(f"fit t.h5ad --label y --domain donor {more} -o m.kdg --method {'dica' if more else 'mda'}")
+    run("predict m.kdg t.h5ad -o out.h5ad")
+    found = anndata.read_h5ad("out.h5ad").obs.prediction
+    assert (found.dtype == float) == bool(more)
+    np.testing.assert_allclose(found.astype(float), run("predict m.kdg t.h5ad").prediction)
+
+
+def test_a_copy_replaces_only_an_unchanged_copy(run):
+    run(f"fit t.h5ad {FIT}")
+    line = "predict m.kdg t.h5ad -o out.h5ad"
+    run(line)
+    run(line)
+    with h5py.File("out.h5ad", "r+") as file:
+        file["obsm/umap"] = np.ones((90, 2))
+    assert "--overwrite" in run(line, fails=True)
+    run(f"{line} --overwrite")
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.read_h5ad("out.h5ad").write_h5ad("out.h5ad")
+    assert "--overwrite" in run(line, fails=True)
+    assert "also an input" in run("predict m.kdg t.h5ad -o t.h5ad --overwrite", fails=True)
+    assert "t.csv is not h5ad" in run("predict m.kdg t.csv -o x.h5ad", fails=True)
+    assert "there are 2" in run("predict m.kdg t.h5ad out.h5ad -o x.h5ad", fails=True)
+    write("few.h5ad", COUNTS[:, :4], GENES[:4])
+    assert "lacks" in run("predict m.kdg few.h5ad -o x.h5ad", fails=True)
+    assert not [*Path().glob("x.h5ad"), *Path().glob(".partial*")]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+@pytest.mark.parametrize("source", ["t.h5ad", "t.zarr"])
+def test_a_copy_is_as_private_as_its_source(run, source):
+    run(f"fit t.h5ad {FIT}")
+    if source == "t.zarr":
+        with (
+            warnings.catch_warnings(action="ignore"),
+            anndata.settings.override(allow_write_nullable_strings=True),
+        ):
+            anndata.read_h5ad("t.h5ad").write_zarr(source)
+    Path(source).chmod(0o700)
+    run(f"predict m.kdg {source} -o out.h5ad")
+    assert Path("out.h5ad").stat().st_mode & 0o077 == 0
+    copy = anndata.read_h5ad("out.h5ad")
+    np.testing.assert_array_equal(copy.X.toarray(), COUNTS)
+    assert copy.obs.prediction.tolist() == run("predict m.kdg t.h5ad").prediction.tolist()

@@ -197,6 +197,12 @@ def test_guesses_get_no_answer_and_keep_their_place(run):
     assert pd.read_csv("f.csv").groupby("class")["count"].sum()["unassigned"] == 3
     result = parse(on(run, "predict", table, "--allow-shift")[0])
     assert_array_equal(result.prediction, np.where(table.index == 5, "", model.predict(table)))
+    out, err = on(run, "predict", table, "--unassigned", "--keep=site")
+    left = (parse(out).prediction == "").sum()
+    assert (
+        f"Left {left} of 150 rows unassigned: {left - 1} with a novelty above 1, 1 with no" in err
+    )
+    assert "No answer" not in err
 
 
 def with_flag():

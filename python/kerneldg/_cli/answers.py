@@ -24,6 +24,7 @@ from .._tables.h5ad import CELL, is_h5ad
 from .._tables.limits import check_room
 from .._tables.new_rows import NewRows
 from .._tables.writing import Columns
+from .annotated import check_annotated_output, write_annotated
 from .console import tell
 from .outputs import FREQUENCIES, answers_kind, check_table_output, write_table
 from .saved_model import Saved
@@ -145,34 +146,46 @@ class Predicting:
             columns["lower"], columns["upper"] = answers.intervals(self._args.interval).T
         return columns
 
-    def _unanswered(self, Z: Any, answers: Answers) -> Array:
-        """Count and mark the rows whose answer would be a guess."""
+    def _unanswered(self, Z: Any, answers: Answers, novel: Array) -> Array:
+        """Mark the rows whose answer would be a guess. Each row is counted for one cause."""
         unsure = (answers.sureness <= TOO_UNSURE) & (not self._args.allow_shift)
         empty, missing = np.zeros_like(unsure), missing_in(Z)
         if missing is not None and answers.seen is not None and answers.seen.doubt is not None:
             empty = np.asarray(missing.all(axis=1))
         self._n_rows += len(unsure)
         self._n_empty += int(empty.sum())
-        self._n_unsure += int((unsure & ~empty).sum())
+        self._n_novel += int((novel & ~empty).sum())
+        self._n_unsure += int((unsure & ~novel & ~empty).sum())
         return np.asarray(unsure | empty)
 
     def __call__(self, Z: Any) -> Columns:
         args, answers = self._args, answers_of(self._last, Z)
         columns = self._classified(answers) if self._names else self._valued(answers)
-        if (unanswered := self._unanswered(Z, answers)).any():
+        asked = args.novelty or args.unassigned
+        distances = novelty(self._last, Z) if asked else np.zeros(len(answers.raw))
+        novel = (distances > 1) & args.unassigned
+        if (unanswered := self._unanswered(Z, answers, novel)).any():
             columns = {name: _without(unanswered, values) for name, values in columns.items()}
-        if args.novelty or args.unassigned:
-            distances = novelty(self._last, Z)
-            if args.novelty:
-                columns["novelty"] = distances
-            if args.unassigned:
-                self._n_novel += int(np.count_nonzero(distances > 1))
-                for name in columns.keys() & {"prediction", "prediction_set", "lower", "upper"}:
-                    columns[name] = _without(distances > 1, columns[name])
+        if args.novelty:
+            columns["novelty"] = distances
+        if args.unassigned:
+            for name in columns.keys() & {"prediction", "prediction_set", "lower", "upper"}:
+                columns[name] = _without(novel, columns[name])
         return list(columns.items())
 
     def report(self) -> None:
         of_all = f"of {counted(self._n_rows, 'row')}"
+        if self._args.unassigned:
+            causes = {
+                "with a novelty above 1": self._n_novel,
+                "with no values to go by": self._n_empty,
+                "that the model is too unsure of (--allow-shift answers those)": self._n_unsure,
+            }
+            found = {cause: n for cause, n in causes.items() if n}
+            why = ", ".join(f"{n:,} {cause}" for cause, n in found.items())
+            why = f": {why}" if len(found) > 1 else "".join(f", {cause}" for cause in found)
+            tell(f"note: Left {sum(found.values()):,} {of_all} unassigned{why}.")
+            return
         if self._n_empty:
             tell(f"note: No answer for {self._n_empty:,} {of_all}, with no values to go by.")
         if self._n_unsure:
@@ -180,8 +193,6 @@ class Predicting:
                 f"note: No answer for {self._n_unsure:,} {of_all}, far from the training rows or "
                 "without the columns that decide the answer. --allow-shift answers such rows."
             )
-        if self._args.unassigned:
-            tell(f"note: Left {self._n_novel:,} {of_all} unassigned, for a novelty above 1.")
 
 
 # Passing files of new rows through a model.
@@ -234,10 +245,10 @@ def _with_cell_names(columns: Columns) -> Columns:
     return [(CELL, names), *(column for column in columns if column[0] != CELL)]
 
 
-def _check_outputs(args: argparse.Namespace) -> None:
+def _check_outputs(args: argparse.Namespace, *, to_h5ad: bool) -> None:
     outputs = [path for path in (args.output, args.frequencies) if path is not None]
     # What -o may replace depends on the model, which is not open yet.
-    for path, kind in ((args.output, None), (args.frequencies, FREQUENCIES)):
+    for path, kind in ((None if to_h5ad else args.output, None), (args.frequencies, FREQUENCIES)):
         check_table_output(path, [args.model, *args.data], kind, overwrite=args.overwrite)
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError(f"-o and --frequencies both name {args.output}. Give each its own file.")
@@ -245,7 +256,8 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 def write_answers(args: argparse.Namespace, method: str) -> None:
     """Run "predict" or "transform" on each file, a chunk at a time where the model allows it."""
-    _check_outputs(args)
+    to_h5ad = method == "predict" and bool(args.output) and args.output.suffix.lower() == ".h5ad"
+    _check_outputs(args, to_h5ad=to_h5ad)
     model, _ = Saved.read(args.model)
     model.take_as_given(args.feature)
     estimator = model.estimator
@@ -261,9 +273,12 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
         kind = answers_kind(method, read, written)
         check_table_output(args.output, [], kind, overwrite=args.overwrite)
 
-    check_kind(None)
-    compute = Predicting(model, args) if method == "predict" else partial(_features, model.last)
     files = list_files(args.data)
+    if to_h5ad:
+        check_annotated_output(args.output, files, inputs, overwrite=args.overwrite)
+    else:
+        check_kind(None)
+    compute = Predicting(model, args) if method == "predict" else partial(_features, model.last)
     several, any_h5ad, frequencies = len(files) > 1, any(map(is_h5ad, files)), None
     if args.frequencies:
         classes = model.last.classes_.tolist()
@@ -279,7 +294,7 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
                 frequencies.add(name, sites, dict(columns)["prediction"])
             return columns
 
-        watch, chunks = Watch(model), model.new_rows(path, args, args.keep)
+        watch, chunks = Watch(model), model.new_rows(path, args, () if to_h5ad else args.keep)
         parts: Iterable[Columns] = (c.kept + answer(c.X, c.groups) for c in chunks)
         if model.uses_batch:
             parts = [_by_domain(answer, chunks, path)]
@@ -290,6 +305,10 @@ def write_answers(args: argparse.Namespace, method: str) -> None:
     rows = chain.from_iterable(map(answers, files, _file_names(files)))
     if str(args.frequencies) == "-" and args.output is None:
         deque(rows, maxlen=0)
+    elif to_h5ad:
+        _, *columns = _join(list(rows))  # obs has the cells' names, and all that --keep could name
+        classes = getattr(model.last, "classes_", None)
+        write_annotated(columns, classes, files[0], args.output, inputs)
     else:
         first = list(islice(rows, 1))
         check_kind([name for chunk in first for name, _ in chunk])

@@ -176,7 +176,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_answer_options(parser: argparse.ArgumentParser) -> None:
+def add_answer_options(parser: argparse.ArgumentParser, formats: str = "CSV or TSV") -> None:
     """For a command that passes files through a model, and writes a row for each of theirs."""
     parser.add_argument("model", type=Path, help="a file from `kerneldg fit` or kerneldg.save")
     parser.add_argument(
@@ -186,7 +186,7 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
         help="tables with the model's columns, or a folder of them; - is standard input",
     )
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="CSV or TSV (default: print CSV)"
+        "-o", "--output", type=Path, metavar="FILE", help=f"{formats} (default: print CSV)"
     )
     add_column_list(parser, "--feature", "columns to take as they are, if changed or refused")
     add_column_list(parser, "--keep", "columns to copy to the output")

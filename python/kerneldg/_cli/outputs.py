@@ -13,7 +13,7 @@ from typing import Any
 from .._base.text import counted
 from .._base.writing import FileKind, check_writable, replacing
 from .._tables.files import holds_data
-from .._tables.h5ad import CELL
+from .._tables.h5ad import CELL, is_zarr
 from .._tables.parquet import is_partitioned, parts_in
 from .._tables.writing import Columns, inert, write_csv
 from .console import tell
@@ -88,6 +88,8 @@ def files_of(inputs: Iterable[Path]) -> list[Path]:
     """The files that are read, with folders opened."""
 
     def inside(given: Path) -> Iterable[Path]:
+        if is_zarr(given):
+            return filter(Path.is_file, given.iterdir())  # its header stands for all of its parts
         if is_partitioned(given):
             return parts_in(given)
         return filter(holds_data, given.iterdir()) if given.is_dir() else [given]

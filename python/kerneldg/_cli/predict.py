@@ -17,9 +17,10 @@ def add_parser(commands: Any) -> None:
         "model.kdg new.csv",
         "model.kdg new.csv --sets 0.9 --novelty --unassigned",
         "model.kdg samples/ -o cells.csv --frequencies frequencies.csv",
+        "model.kdg new.h5ad -o annotated.h5ad",
         "model.kdg new.xlsx --keep patient,hospital -o predictions.csv",
     )
-    add_answer_options(parser)
+    add_answer_options(parser, "CSV, TSV, or a copy of an h5ad input with the answers in obs")
     parser.add_argument(
         "--frequencies",
         type=Path,
