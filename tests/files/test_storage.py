@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import kerneldg as kdg
@@ -165,3 +166,13 @@ def test_ids_such_as_dates_are_saved_as_text(tmp_path):
     loaded = kdg.load(tmp_path / "m.kdg")
     assert loaded.domains_[0] == "2024-01-01"
     assert_array_equal(loaded.predict_proba(NEW), model.predict_proba(NEW))
+
+
+@pytest.mark.parametrize("saved", [None, ("X_val",), ["weights"]])
+def test_a_pipelines_default_is_that_of_the_installed_scikit_learn(saved, tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    model = make_pipeline(StandardScaler()).fit(X)
+    default = model.transform_input
+    kdg.save(model.set_params(transform_input=saved), tmp_path / "m.kdg")
+    expected = saved if saved == ["weights"] else default
+    assert kdg.load(tmp_path / "m.kdg").transform_input == expected

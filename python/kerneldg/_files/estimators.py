@@ -131,6 +131,9 @@ def build(
         raise not_known(f"the parameter {min(unknown)!r} of {name}")
     if not all(map(_is_attribute, attributes)):
         raise ValueError(f"its {name} has an attribute that is not a fitted one")
+    if cls is Pipeline and parameters.get("transform_input") in (None, ("X_val",)):
+        # The defaults before and from scikit-learn 1.10. Either stands for the installed one's.
+        parameters = {key: value for key, value in parameters.items() if key != "transform_input"}
     estimator = cls(**parameters)
     if "calibration" not in parameters and hasattr(estimator, "calibration"):
         estimator.calibration = None  # a file from before this parameter was not calibrated
