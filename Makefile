@@ -8,7 +8,7 @@ CPP := $(shell find cpp examples -name '*.cpp' -o -name '*.hpp')
 WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH"
 SITE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: demo test test-quick test-deep lint bench docs example sanitize wheel build clean
+.PHONY: demo test test-quick test-deep lint bench docs example libcxx sanitize wheel build clean
 
 demo: build
 	$(BIN)/kerneldg demo
@@ -70,6 +70,11 @@ example: build
 		-DCMAKE_PREFIX_PATH=$(abspath build/installed)
 	$(WITH_TOOLS) cmake --build build/example
 	$(BIN)/python .ci/check_example.py build/example/predict
+
+# The C++ library under clang and libc++, as on macOS. It needs Debian's clang and libc++-dev.
+libcxx: $(VENV)/.tools
+	find cpp/src examples -name '*.cpp' | xargs -n 4 -P 2 clang++ -std=c++17 -stdlib=libc++ \
+		-fsyntax-only -Icpp/include -Icpp/src -isystem $(SITE)/eigency/eigen -DKERNELDG_LEVEL=baseline
 
 sanitize: build $(VENV)/.extra-test
 	$(WITH_TOOLS) .ci/sanitize

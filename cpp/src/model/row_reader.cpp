@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
 
-// As in python/kerneldg/_text.py. Case does not count.
+// As in python/kerneldg/_base/text.py. Case does not count.
 constexpr std::string_view kGaps[] = {
     "",      "?",      "na",   "n/a", "n.a.",    "nan",     "-nan",         "null",
     "<na>",  "\\n",    "#n/a", "#nv", "#div/0!", "#value!", "#ref!",        "#name?",
@@ -31,14 +31,35 @@ std::string lowered(std::string_view text) {
   return result;
 }
 
-// Of text in lower case, whatever the locale. A boolean is 0 or 1.
+// Removes a sign, and gives it as 1 or -1.
+int take_sign(std::string_view& text) {
+  const char first = text.empty() ? ' ' : text[0];
+  if (first == '+' || first == '-') text.remove_prefix(1);
+  return first == '-' ? -1 : 1;
+}
+
+// Of text in lower case, whatever the locale. A boolean is 0 or 1. libc++ long had no from_chars
+// for doubles, and strtod takes the locale's decimal mark, so 12.5e3 goes to strtod as 125e2.
 std::optional<double> number_in(std::string_view text) {
   if (text == "true" || text == "false") return text == "true";
-  if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
-  double value;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value)
-                                                                  : std::nullopt;
+  const int sign = take_sign(text);
+  if (text == "inf" || text == "infinity") return sign * HUGE_VAL;
+  if (text == "nan") return NAN;
+  const std::size_t e = text.find('e');
+  std::string digits(text.substr(0, e));
+  std::string_view power = e == text.npos ? "0" : text.substr(e + 1);
+  long long exponent = take_sign(power);
+  unsigned magnitude = 0;
+  const auto [end, error] = std::from_chars(power.data(), power.data() + power.size(), magnitude);
+  if (error != std::errc() || end != power.data() + power.size()) return std::nullopt;
+  exponent *= magnitude;
+  if (const std::size_t point = digits.find('.'); point != digits.npos) {
+    digits.erase(point, 1);
+    exponent -= static_cast<long long>(digits.size() - point);
+  }
+  if (digits.empty() || digits.find_first_not_of("0123456789") != digits.npos) return std::nullopt;
+  const double value = std::strtod((digits + 'e' + std::to_string(exponent)).c_str(), nullptr);
+  return std::isinf(value) ? std::nullopt : std::optional(sign * value);
 }
 
 // What two names share if they differ only in case, spaces or the spelling of a number.
@@ -50,9 +71,9 @@ std::string loose(std::string_view text) {
   key.erase(key.find_last_not_of('.') + 1);
   const auto number = key.size() < 16 ? number_in(key) : std::nullopt;
   if (!number) return key;
-  std::array<char, 32> digits;
-  return {digits.data(),
-          std::to_chars(digits.data(), digits.data() + digits.size(), *number + 0.0).ptr};
+  const double value = *number + 0.0;  // -0 is 0
+  // Its bytes, after a space, which no other key has.
+  return ' ' + std::string(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
 constexpr Index kAbsent = -1, kAmbiguous = -2;
