@@ -20,7 +20,7 @@ from helpers import sites
 from kerneldg._estimators.base import model_of, parts_of, steps_of
 from kerneldg._estimators.routing import fit_with_ids
 from kerneldg._files.contents import rows_held
-from kerneldg._files.model_file import FORMAT_VERSION
+from kerneldg._model.archive import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 METHODS = ("predict", "predict_proba", "decision_function", "transform")

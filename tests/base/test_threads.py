@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -30,7 +29,7 @@ def elsewhere(function):
 @pytest.fixture
 def cores(monkeypatch):
     def allow(count):
-        monkeypatch.setattr(joblib, "cpu_count", lambda: count)
+        monkeypatch.setattr(system, "count_cores", lambda: count)
         system.usable_cores.cache_clear()
 
     monkeypatch.setattr(threads, "_MACHINE_CORES", 8)

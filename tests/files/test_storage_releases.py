@@ -14,7 +14,8 @@ from sklearn.base import clone
 import kerneldg as kdg
 from kerneldg._cli.main import main
 from kerneldg._estimators.base import model_of, steps_of
-from kerneldg._files.model_file import FORMAT_VERSION, read
+from kerneldg._files.model_file import read
+from kerneldg._model.archive import FORMAT_VERSION
 from stored_models import (
     CLASSES,
     FILES,

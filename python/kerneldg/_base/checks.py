@@ -16,6 +16,7 @@ from .frames import check_container, refuse_unreadable, series_values
 from .messages import Message
 from .native import KERNELS
 from .rows import is_sparse, row_slices
+from .text import is_missing
 
 _RESAMPLED = (
     " A resampler in a pipeline, such as those of imbalanced-learn, adds or drops rows but not "
@@ -144,7 +145,7 @@ def as_ids(values: Any, name: str, n_rows: int) -> Array:
     if ids.dtype.kind in "US" and not isinstance(values, np.ndarray):
         # numpy spells a NaN among strings as "nan", which would pass for a name.
         originals = np.asarray(values, dtype=object)
-        if any(_is_missing(value) for value in originals.flat):
+        if any(is_missing(value) for value in originals.flat):
             ids = originals
     if ids.ndim == 2 and ids.shape[1] == 1:
         ids = ids[:, 0]
@@ -154,13 +155,6 @@ def as_ids(values: Any, name: str, n_rows: int) -> Array:
         cause = "" if name == "y" else _RESAMPLED
         raise ValueError(f"{name} has {len(ids)} entries, but there are {n_rows} rows.{cause}")
     return ids
-
-
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA
-        return True
 
 
 def is_continuous(y: Array) -> bool:
@@ -175,7 +169,7 @@ def encode(ids: Array, name: str) -> tuple[Array, Array]:
     slices = list(row_slices(ids[:, None]))
     if ids.dtype == object:
         distinct = set(ids)
-        missing = any(map(_is_missing, distinct))
+        missing = any(map(is_missing, distinct))
     else:
         names = np.unique(np.concatenate([ids[:0], *(np.unique(ids[rows]) for rows in slices)]))
         missing = names.dtype.kind in "fmM" and not np.isfinite(names).all()
@@ -194,7 +188,7 @@ def encode(ids: Array, name: str) -> tuple[Array, Array]:
     return names, codes
 
 
-def as_generator(random_state: Any) -> np.random.Generator:
+def as_generator(random_state: Any) -> "np.random.Generator":
     """A `random_state` as numpy's Generator."""
     if isinstance(random_state, np.random.RandomState):
         # Older numpy versions cannot wrap a RandomState.

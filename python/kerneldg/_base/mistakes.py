@@ -10,9 +10,14 @@ from .checks import DomainWarning, warn
 from .text import MISSING, MISSING_NUMBER, as_number, as_text, listed
 
 
+def _union(*codes: Array) -> Array:
+    """numpy's own would load its masked arrays, which slows the start of a predictor."""
+    return np.array(sorted(set(np.concatenate(codes).tolist())))
+
+
 def _signed(codes: Sequence[float], *others: float) -> Array:
     both = np.array([*codes, *np.negative(codes), *others], float)
-    return np.union1d(both, both[both % 1 > 0].astype(np.float32))
+    return _union(both, both[both % 1 > 0].astype(np.float32))
 
 
 # Runs of nines and their neighbours in surveys; well logs' null; the ends of integer types.
@@ -24,7 +29,7 @@ LONG_CODES = _signed(
     *(-32768, 65535, -(2**31)),
 )
 SHORT_CODES = _signed([77, 88, 97, 98, 99, 99.9, 99.99], -1, -7, -8, -9, -66)
-CODES = np.union1d(LONG_CODES, SHORT_CODES)
+CODES = _union(LONG_CODES, SHORT_CODES)
 # Kept as categories in a feature, where they do no harm, but no names for a class.
 _GAP_WORDS = {"missing", "<missing>", "(missing)", "(blank)", "not available", "unknown", "unk"}
 

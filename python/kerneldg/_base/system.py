@@ -18,12 +18,30 @@ from .messages import Message
 CALLERS_OPENMP_LIMIT = ContextVar("callers_openmp_limit", default=0)
 
 
+def _quotas(root: Path) -> Iterator[int]:
+    """A container's CPU quotas in cores, under cgroup versions 2 and 1."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # "max" means no limit, and so does -1
+            texts = [(root / "sys/fs/cgroup" / name).read_text() for name in names]
+            quota, period = map(int, " ".join(texts).split())
+            if quota > 0 and period > 0:
+                yield -(-quota // period)
+
+
+def count_cores(root: Path = Path("/")) -> int:
+    """As `joblib.cpu_count`, which takes as long to import as a predictor may take to start."""
+    limits = [os.cpu_count() or 1, *_quotas(root)]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    if asked := os.environ.get("LOKY_MAX_CPU_COUNT"):
+        limits.append(int(asked))
+    return max(1, min(limits))
+
+
 @cache
 def usable_cores() -> int:
     """The cores that the CPU affinity and a container's quota allow."""
-    from joblib import cpu_count
-
-    return int(cpu_count())
+    return count_cores()
 
 
 if hasattr(os, "register_at_fork"):  # A worker may go on to pin itself to some cores.

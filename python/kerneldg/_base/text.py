@@ -49,6 +49,16 @@ _MONTH_NAMES = (
 _MONTHS = {name[:end]: i for i, name in enumerate(_MONTH_NAMES, 1) for end in (3, None)}
 
 
+def is_missing(value: Any) -> bool:
+    """Whether this is None, or any library's NaN, NaT or NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA
+        return True
+    except ValueError:  # an array
+        return False
+
+
 def as_text(value: Any) -> str:
     """Spell a cell as a spreadsheet shows it, with no outer spaces and with accents composed."""
     if isinstance(value, bytes):
@@ -56,11 +66,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         text = value.strip().strip("\0\ufeff\u200b").strip()
         return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
-    import pandas as pd
-
-    if value is None or pd.isna(value) is True:
+    if is_missing(value):
         return ""
     if isinstance(value, np.datetime64):
+        import pandas as pd
+
         value = pd.Timestamp(value)
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")

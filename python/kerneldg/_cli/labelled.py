@@ -11,8 +11,9 @@ import pandas as pd
 from .._base import Array
 from .._base.checks import warn
 from .._base.text import NameIndex, counted, first_spellings, listed
-from .._estimators.preprocessing.screening import never_refusing, respelled, unlabelled
+from .._estimators.preprocessing.screening import respelled, unlabelled
 from .._estimators.preprocessing.table_encoder import read_columns, usual_unknown
+from .._model.coding import never_refusing
 from .._tables.limits import check_room
 from .saved_model import Saved
 from .site_samples import rows_of, stacked

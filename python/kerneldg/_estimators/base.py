@@ -21,9 +21,11 @@ from .._base.text import position_names
 from .._base.threads import blas_threads
 from .._holdout.alarm import Alarm, check_batch
 from .._model.answers import Answers
+from .._model.fields import Writer
 from .._model.model import Model
-from .._model.predictor import Encoder, Predictor
+from .._model.predictor import Predictor
 from .._model.record import Head, Step
+from .._model.schema import MODEL
 from .._model.seen import Seen
 from .._model.steps import Expansion, Scale
 from .._model.svm import Summand
@@ -273,9 +275,10 @@ def predictor(model: Any) -> Predictor:
     parts = [part for part in parts_of(model) if not hasattr(part, "fit_resample")]
     if not parts:
         raise ValueError(f"model must be a fitted estimator; got {model!r}.")
-    stages = tuple(map(_stage, parts))
-    encoder = deepcopy(parts[0]) if isinstance(parts[0], Encoder) else None
-    return Predictor(stages, threads_from(getattr(parts[-1], "n_jobs", None)), encoder)
+    writer = Writer(str)
+    stages = [MODEL.write(_stage(part), writer) for part in parts]
+    coder = deepcopy(parts[0].coder()) if hasattr(parts[0], "coder") else None
+    return Predictor(stages, writer.arrays, threads_from(getattr(parts[-1], "n_jobs", None)), coder)
 
 
 # One shift and one factor for all columns, for methods that are sensitive to scale.

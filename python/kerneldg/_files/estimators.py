@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from sklearn import pipeline
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from .._base import Array
@@ -13,7 +13,7 @@ from .._base.rows import is_sparse
 from .._engine.kernels import KernelSpec
 from .._engine.moments import FeatureMap, Moments, ResponseMap, Stream
 from .._engine.training import Cells, Names, Training
-from .._estimators.base import HoldsModel, model_of
+from .._estimators.base import HoldsModel, model_of, predictor
 from .._model.fields import (
     BOOLEAN,
     INTEGER,
@@ -31,6 +31,7 @@ from .._model.fields import (
     integers,
     not_known,
 )
+from .._model.predictor import Predictor
 from .._model.schema import ALL, KERNEL, MODEL, part
 
 # The schema of what `partial_fit` goes on from.
@@ -105,6 +106,15 @@ _FIT_ONLY_PARAMETERS = ("cv", "scoring", "random_state", "memory")
 # These describe single domains, which may be patients, and no answer needs them.
 _PRIVATE_ATTRIBUTES = ("fit_state_", "means_", "scales_")
 
+
+class Pipeline(pipeline.Pipeline):
+    """scikit-learn's pipeline, as `load` returns it: with the method that our estimators have."""
+
+    def predictor(self) -> Predictor:
+        """Return a frozen, thread-safe copy of the fitted model, as `kerneldg.predictor` does."""
+        return predictor(self)
+
+
 _FOREIGN = {"Pipeline": Pipeline, "StandardScaler": StandardScaler}
 # Where scikit-learn keeps what `set_output` was told. It has no public way to read it.
 _OUTPUT = "_sklearn_output_config"
@@ -157,7 +167,7 @@ class Description:
 
     def _estimator(self, estimator: Any) -> dict[str, Any]:
         name = type(estimator).__name__
-        if class_named(name) is not type(estimator):
+        if type(estimator) not in (class_named(name), pipeline.Pipeline):
             raise UnsupportedError(
                 f"A {name} cannot be saved. The format holds kerneldg's estimators, and pipelines "
                 "of them and StandardScaler; TableEncoder imputes, scales and encodes."

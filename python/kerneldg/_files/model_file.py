@@ -6,19 +6,18 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from .._base.checks import check_choice, warn
 from .._base.writing import FileKind, replacing
-from .._model.archive import Archive, Refusal, write_archive
+from .._model.archive import FORMAT_VERSION, opened, write_archive
 from .contents import extras_held, refuse_rows, rows_held
 from .estimators import Description, restore
 from .version1 import migrate
 
-FORMAT_VERSION = 3
 # By its first entry, so that a truncated file, or one of a later version, is known too.
 MODEL_FILE = FileKind.starting(
     "a kerneldg model", rb'PK\x03\x04.{26}model\.json.*?"format":\s*"kerneldg model"'
@@ -109,39 +108,14 @@ def write(
         write_archive(temporary, header | description.header, description.writer.arrays)
 
 
-def _read(file: BinaryIO) -> Stored:
-    archive = Archive(file)
-    header = archive.header
-    version, written_by = header["format_version"], str(header.get("written_by", "unknown"))
-    if version > FORMAT_VERSION:  # before all else, which a later version may do in another way
-        raise Refusal(
-            f"has format version {version}, from kerneldg {written_by}. This is kerneldg "
-            f"{__version__}, which reads up to version {FORMAT_VERSION}: upgrade it."
-        )
-    archive.check_size()
-    if version == 1:
-        model = migrate(header, archive.arrays())
-    else:
-        archive.check_sums()
-        model = restore(header, archive.arrays())
-    check_is_fitted(model)
-    kept = bool(header.get("keep_training_data", True))
-    return Stored(model, dict(header["metadata"]), version, written_by, kept)
-
-
 def read(path: str | os.PathLike[str]) -> Stored:
     """The model in a file, with the file's header."""
-    with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            return _read(file)
-        except Refusal as refusal:
-            raise ValueError(f"{path} {refusal}") from None
-        except (MemoryError, ImportError):
-            raise
-        except Exception as error:  # zipfile, json and numpy each have several ways to fail
-            raise ValueError(
-                f"{path} is truncated or damaged ({error}). Copy or save it again."
-            ) from error
+    with warnings.catch_warnings(action="ignore"), opened(path) as archive:
+        header = archive.header
+        model = (migrate if archive.version == 1 else restore)(header, archive.arrays())
+        check_is_fitted(model)
+        kept = bool(header.get("keep_training_data", True))
+        return Stored(model, dict(header["metadata"]), archive.version, archive.written_by, kept)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -157,7 +131,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
-        It predicts exactly as the saved one did.
+        It predicts exactly as the saved one did. To serve it and no more, `Predictor.load` is
+        much faster.
 
     Raises
     ------

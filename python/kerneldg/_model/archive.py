@@ -5,16 +5,18 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 
+from .. import __version__
 from .._base import Array
 
-FORMAT = "kerneldg model"
+FORMAT, FORMAT_VERSION = "kerneldg model", 3
 # Numbers, booleans, dates and text.
 PLAIN_KINDS = "fiubMmUS"
 
@@ -67,6 +69,19 @@ class Archive:
             self.header = json.loads(entry.read(min(claimed, max(self._size, _MOST_HEADER_BYTES))))
         if not isinstance(self.header, dict) or self.header.get("format") != FORMAT:
             raise foreign
+        self.version = self.header["format_version"]
+        self.written_by = str(self.header.get("written_by", "unknown"))
+
+    def check(self) -> None:
+        # Before all else, which a later version may do in another way.
+        if self.version > FORMAT_VERSION:
+            raise Refusal(
+                f"has format version {self.version}, from kerneldg {self.written_by}. This is "
+                f"kerneldg {__version__}, which reads up to version {FORMAT_VERSION}: upgrade it."
+            )
+        self.check_size()
+        if self.version != 1:  # whose migration checks a sum of its own
+            self.check_sums()
 
     def check_size(self) -> None:
         """Bound the memory that loading takes by the file's own size."""
@@ -100,3 +115,21 @@ class Archive:
             file.seek(0)
             array: Array = np.lib.format.read_array(file, allow_pickle=False)
             return array
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Archive]:
+    """A checked file. Whatever goes wrong in the block is reported as that file's fault."""
+    with open(path, "rb") as file:
+        try:
+            archive = Archive(file)
+            archive.check()
+            yield archive
+        except Refusal as refusal:
+            raise ValueError(f"{path} {refusal}") from None
+        except (MemoryError, ImportError):
+            raise
+        except Exception as error:  # zipfile, json and numpy each have several ways to fail
+            raise ValueError(
+                f"{path} is truncated or damaged ({error}). Copy or save it again."
+            ) from error

@@ -1,6 +1,9 @@
 """A fitted model, frozen for serving."""
 
-from typing import Any, Protocol, runtime_checkable
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -8,54 +11,102 @@ from .._base import Array, native
 from .._base.checks import as_rows, check_number
 from .._base.frames import column_names, in_order
 from .._base.rows import dense, is_sparse
-from .fields import Writer
-from .model import Model
-from .schema import MODEL
-from .steps import Arcsinh
+from .._base.text import position_names
+from .archive import opened
+from .coding import Coder, GeneCoder, records_in
+from .fields import Reader
+
+_CODERS = {"TableEncoder": Coder, "GeneEncoder": GeneCoder}
 
 
-@runtime_checkable
-class Encoder(Protocol):
-    """What reads a table's text and missing values for the first stage."""
-
-    categories_: dict[str, list[str]]
-
-    def coded(self, X: Any) -> Array: ...
-
-    def limits(self) -> Array | None: ...
+def _parts(node: Any, reader: Reader) -> Iterator[Any]:
+    """The estimators in a header that a row passes through. A search stands for its choice."""
+    if not isinstance(node, dict):  # a step that was switched off
+        return
+    if node["class"] == "Pipeline":
+        for _, step in reader.value(node["parameters"]["steps"]):
+            yield from _parts(step, reader)
+    elif chosen := node["attributes"].get("best_estimator_"):
+        yield from _parts(chosen, reader)
+    else:
+        yield node
 
 
 class Predictor:
-    """A frozen, thread-safe copy of a fitted model. See `predictor`.
+    """A frozen, thread-safe copy of a fitted model, from `Predictor.load` or `predictor`.
 
-    Each method is one native call. It takes rows as an array of shape (n, d) in the training
-    columns' order, and checks only that shape and that the values are finite. C-contiguous float64
-    rows need no conversion. If the model was fitted on a data frame, the columns of a pandas,
-    polars or Arrow table are found by name, which takes longer. A model that begins with a
-    `TableEncoder` takes gaps and text as that does. `out`, if given, must be a C-contiguous array
-    of the result's shape and type.
+    Each method takes rows as an array of shape (n, d) in the training columns' order, as a pandas,
+    polars or Arrow table, as a list of dicts, or as one dict. Columns with names are found by name,
+    and others are ignored. A model that begins with a `TableEncoder` reads text, missing values and
+    their codes as that does. Any other checks only the shape, and that the values are finite.
+
+    C-contiguous float64 rows need no conversion. `out`, if given, must be a C-contiguous array of
+    the result's shape and type.
     """
 
     __slots__ = (
         "_arguments",
         "_classes",
+        "_coder",
         "_columns",
         "_compiled",
-        "_encoder",
         "_limits",
+        "_of_records",
         "_passes_gaps",
     )
 
-    def __init__(self, stages: tuple[Model, ...], threads: int, encoder: Encoder | None) -> None:
-        self._arguments = stages, threads, encoder
-        self._columns, self._encoder = stages[0].columns, encoder
-        self._limits = None if encoder is None else encoder.limits()
-        self._passes_gaps = any(isinstance(step, Arcsinh) for step in stages[0].steps)
-        classes = stages[-1].classes
-        self._classes = None if classes is None else classes.copy()
-        writer = Writer(str)
-        nodes = [MODEL.write(stage, writer) for stage in stages]
-        self._compiled = native.compile_predictor(nodes, writer.arrays, threads)
+    def __init__(
+        self, stages: list[Any], arrays: list[Array], threads: int, coder: Coder | None
+    ) -> None:
+        self._compiled = native.compile_predictor(stages, arrays, threads)
+        self._arguments = stages, arrays, threads, coder
+        first, classes = stages[0], stages[-1].get("classes")
+        self._columns, self._coder = first.get("columns"), coder
+        self._limits = None if coder is None else coder.limits
+        names = self._columns or position_names(first["n_inputs"])
+        self._of_records = coder or Coder({"columns_": names, "numeric_": names, "categories_": {}})
+        self._passes_gaps = any(step["kind"] == "arcsinh" for step in first["steps"])
+        self._classes: Array | None = None
+        if classes is not None:
+            self._classes = Reader(arrays, dict).value(classes["values"]).copy()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Predictor":
+        """Open a model file for serving, with numpy and the compiled core alone.
+
+        Only a file of format version 1 needs scikit-learn. Loading and saving it converts it.
+
+        Parameters
+        ----------
+        path : path-like
+            A file that `save` or ``kerneldg fit`` wrote.
+
+        Returns
+        -------
+        Predictor
+            It answers as ``kerneldg.predictor(kerneldg.load(path))`` does.
+
+        Raises
+        ------
+        ValueError
+            For a file that `load` refuses, or a model that `predictor` refuses.
+        """
+        with opened(path) as archive:
+            if archive.version != 1:
+                stages, arrays = archive.header["stages"], archive.arrays()
+                reader = Reader(arrays, dict)
+                parts = list(_parts(archive.header["estimator"], reader))
+                first, coder = parts[0], None
+                if kind := _CODERS.get(first["class"]):
+                    coder = kind(reader.fields(first["parameters"] | first["attributes"]))
+                threads = native.threads_from(parts[-1]["parameters"].get("n_jobs"))
+        if archive.version == 1:  # only the estimators can migrate it
+            package = import_module("kerneldg")
+            migrated: Predictor = package.predictor(package.load(path))
+            return migrated
+        if None in stages:
+            raise ValueError(f"{path} holds a search without refit, which has no model to serve.")
+        return cls(stages, arrays, threads, coder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, self._arguments
@@ -66,9 +117,9 @@ class Predictor:
         return None if self._classes is None else self._classes.copy()
 
     def _rows(self, X: Any) -> Any:
-        encoder = self._encoder
+        coder = self._coder
         if type(X) is np.ndarray and (
-            encoder is None or (X.dtype.kind == "f" and not encoder.categories_)
+            coder is None or (X.dtype.kind == "f" and not coder.categories)
         ):
             limits = self._limits
             if limits is None or X.ndim != 2 or X.shape[1] != limits.shape[1]:
@@ -76,8 +127,10 @@ class Predictor:
             # Only a value this far out can be a missing-value code. The core refuses infinity.
             if not ((limits[0] >= X) | (limits[1] <= X)).any() or np.isinf(X).any():
                 return X
-        if encoder is not None:
-            return encoder.coded(X)
+        if records := records_in(X):
+            return self._of_records.coded_records(records)
+        if coder is not None:
+            return coder.coded(X)
         X = in_order(X, self._columns)
         if is_sparse(X):
             return dense(X)

@@ -44,7 +44,6 @@ from .._estimators.domain_scorer import per_domain
 from .._estimators.ensemble.classifier import AutoClassifier
 from .._estimators.ensemble.regressor import AutoRegressor
 from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
-from .._estimators.preprocessing.screening import never_refusing
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.projection.base import KernelProjection, specification_of
 from .._estimators.projection.mda import MDA
@@ -76,6 +75,7 @@ from .._holdout.scoring import (
     takes_weights,
     value_scorer,
 )
+from .._model.coding import never_refusing
 from .by_site import (
     LabelDraw,
     LocalLabels,

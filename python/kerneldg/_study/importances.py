@@ -15,8 +15,8 @@ from .._base import Array
 from .._base.frames import as_pandas
 from .._base.result_table import ResultTable
 from .._base.rows import is_sparse
-from .._estimators.preprocessing.screening import never_refusing
 from .._holdout.scoring import HeldOutScorer, copy_of
+from .._model.coding import never_refusing
 
 # Each fold that is used keeps its models in memory until the best method is known.
 MOST_FOLDS, MOST_DOMAINS = 10, 20

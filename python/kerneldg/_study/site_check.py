@@ -17,11 +17,11 @@ from .._base.text import NameIndex, as_text, counted, listed
 from .._estimators.base import input_names, parts_of, reaching_last
 from .._estimators.inputs import read_rows
 from .._estimators.preprocessing.gene_encoder import GeneEncoder, gap_shares
-from .._estimators.preprocessing.screening import never_refusing
 from .._estimators.preprocessing.table_encoder import TableEncoder, read_columns, usual_unknown
 from .._estimators.trust import seen_by, sources_of
 from .._holdout.alarm import Shift, check_batch
 from .._holdout.novelty import FEWEST_ROWS
+from .._model.coding import never_refusing
 from .._model.model import Model
 
 # The columns of a table as they were before any step: their gaps, and likely mistakes.

@@ -18,12 +18,13 @@ from ..._base.genes import FEWEST_GENES, are_counts, are_logarithms, find_genes,
 from ..._base.messages import Message
 from ..._base.rows import column_blocks, dense, is_sparse
 from ..._base.text import LARGEST_NUMBER, NameIndex, listed, position_names
+from ..._model.coding import Categories, Coder, GeneCoder
 from ..._model.record import Step, through
 from ..._model.steps import LogNormalize, Scale, Table
 from ..base import all_or_nothing
 from ..parameters import with_parameters
 from . import disclosure
-from .table_encoder import Categories, TableEncoder, read_columns
+from .table_encoder import TableEncoder, read_columns
 
 _VALUES_AT_ONCE = 2**18
 _MOST_GROUPS = 200  # the largest classes, whose means are kept
@@ -278,6 +279,18 @@ class GeneEncoder(TableEncoder):
             lines.insert(0, f"Raw counts: normalised to {depth:,g} in each cell, and logged.")
         return lines
 
+    def coder(self) -> Coder:
+        """:meta private:"""
+        check_is_fitted(self)
+        return GeneCoder(vars(self))
+
+    def genes_of(self, X: Any) -> Array:
+        """The columns `numeric_`, with their gaps.
+
+        :meta private:
+        """
+        return dense(_in_use(self, X))
+
     @property
     def _first_steps(self) -> tuple[Step, ...]:
         return (LogNormalize(depth),) if (depth := _depth(self)) else super()._first_steps
@@ -387,7 +400,7 @@ def _in_use(encoder: GeneEncoder, X: Any) -> Rows:
 @read_columns.register
 def _read_genes(encoder: GeneEncoder, X: Any) -> tuple[Array, list[Categories]]:
     """The columns `numeric_` with their gaps, and no categories."""
-    return dense(_in_use(encoder, X)), []
+    return encoder.genes_of(X), []
 
 
 def gap_shares(encoder: GeneEncoder, X: Any) -> Array:

@@ -11,11 +11,8 @@ positive values whose mean is over 4 standard deviations above it.
 """
 
 import re
-import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,41 +30,14 @@ from ..._base.mistakes import (
     gap_names,
     is_measurement,
 )
-from ..._base.text import BOOLEANS, MISSING_NUMBER, as_number, as_text, listed, meaning
+from ..._base.text import BOOLEANS, MISSING_NUMBER, as_number, listed, meaning
+from ..._model.coding import missing_option, option, refuse, refuse_code, warn_of_code
 from . import disclosure
 
 # In a shorter table, a measurement is too often distinct in every row, or pure by chance.
 _FEWEST_ROWS = 20
 # Most columns are cleared on so many rows, and only the others are read whole.
 _SAMPLE_ROWS = 256
-
-# A value is unusual this many deviations from its column's mean.
-_UNUSUAL = 3
-
-_REFUSES = ContextVar("refuses", default=True)
-
-
-@contextmanager
-def never_refusing() -> Iterator[None]:
-    """For code that measures how a site differs, and so must read one that differs a lot."""
-    token = _REFUSES.set(False)
-    try:
-        yield
-    finally:
-        _REFUSES.reset(token)
-
-
-def _refuse(cause: str, *, python: str = "", command: str = "") -> None:
-    if _REFUSES.get():
-        raise ValueError(Message(cause, python=python, command=command))
-
-
-def _option(flag: str, name: str) -> str:
-    return f"{flag} {shlex.quote(name.replace(',', chr(92) + ','))}"
-
-
-def _missing(name: str, value: str) -> str:
-    return f"--missing {shlex.quote(f'{name}={value}')}"
 
 
 def _sample(n: int, size: int = _SAMPLE_ROWS) -> Array:
@@ -83,25 +53,7 @@ _FAR_DEVIATIONS, _FAR_RANGE = 5, 0.25
 # Zero is far from positive values whose mean is this many deviations above it. Blood pressure has
 # 7 and cholesterol 4.2, and amounts that can be 0 have under 3.
 _ZERO_DEVIATIONS = 4
-# Far zeros or short codes in a smaller share of new rows are slips, and are read as missing.
-_SLIPS = 0.02
 _LIMITS = np.r_[-np.finfo(float).max, CODES, np.finfo(float).max]
-
-
-def _warn_of_code(name: str, code: float) -> None:
-    cause = f"Column {name!r} has {as_text(code)}, which lies apart and is read as missing."
-    python, command = "list the column in features.", f"pass {_option('--feature', name)}."
-    warn(Message(f"{cause} If it is a real value,", python=python, command=command))
-
-
-def _refuse_code(name: str, code: float, apart_from: str) -> None:
-    _refuse(
-        f"Column {name!r} has {as_text(code)}, which lies far from {apart_from}.",
-        python="If it marks a gap, replace it with NaN. If it is a real value, list the column in "
-        "the encoder's features.",
-        command=f"If it marks a gap, pass {_missing(name, as_text(code))}. If it is a real value, "
-        f"pass {_option('--feature', name)}.",
-    )
 
 
 def remove_codes(values: Array, names: Sequence[str], kept: Collection[str]) -> Array:
@@ -115,9 +67,9 @@ def remove_codes(values: Array, names: Sequence[str], kept: Collection[str]) -> 
         column = values[:, j]
         for code in [] if names[j] in kept else codes_apart(column):
             if code not in LONG_CODES:
-                _refuse_code(names[j], code, "its other values")
+                refuse_code(names[j], code, "its other values")
                 continue
-            _warn_of_code(names[j], code)
+            warn_of_code(names[j], code)
             column[column == code] = np.nan
             below = code < np.nanmedian(column)
             removed[1 - below, j] = (max if below else min)(removed[1 - below, j], code)
@@ -143,41 +95,6 @@ def code_limits(values: Array, removed: Array) -> Array:
             far = mean[j] > _ZERO_DEVIATIONS * deviation[j] and low[j] > deviation[j]
             lower[j] = max(lower[j], 0 if far else -1)
     return np.array([np.maximum(lower, removed[0]), np.minimum(upper, removed[1])])
-
-
-def screen_new_numbers(
-    values: Array,
-    names: Sequence[str],
-    limits: Array,
-    kept: Collection[str],
-    standardised: Callable[[Array], Array],
-) -> None:
-    """Put NaN for the codes at or beyond `limits`, or refuse those that may be real."""
-    beyond = (values <= limits[0]) | (values >= limits[1])
-    for j in np.flatnonzero(beyond.any(axis=0)).tolist():
-        if names[j] in kept:
-            continue
-        column = values[:, j]
-        far = column[beyond[:, j]]
-        # A positive short code below the training values is just a low value.
-        coded = np.isin(far, CODES) & ((far < 0) | (far >= limits[1, j]) | np.isin(far, LONG_CODES))
-        codes, counts = np.unique(far[coded | (far == 0)], return_counts=True)
-        for code, count in zip(codes.tolist(), counts, strict=True):
-            if code not in LONG_CODES:
-                # Where other values lie as far out, the column has shifted, and has no code.
-                others = far[~coded & (far != 0)]
-                shifted = np.count_nonzero((others <= limits[0, j]) == (code <= limits[0, j]))
-                if not _REFUSES.get() or shifted > count or (code == 0 and limits[0, j] < 0):
-                    continue
-                # Nor is it a code in rows of another kind, most of whose other values are far too.
-                own = np.delete(standardised(rows := values[column == code]), j, axis=1)
-                uncoded = ~np.isin(np.delete(rows, j, axis=1), [0, *CODES])
-                if 2 * np.count_nonzero(uncoded & (np.abs(own) > _UNUSUAL)) > own.size:
-                    continue
-                if count >= _SLIPS * len(column):
-                    _refuse_code(names[j], code, "every training value")
-            _warn_of_code(names[j], code)
-            column[column == code] = np.nan
 
 
 # Numbers that identify or count rows.
@@ -241,8 +158,6 @@ _WITH_UNIT = re.compile(r"([-+(<>]?\s?[$\u20ac\u00a3\u00a5]?\s?-?)\d[\d.,' ]{0,3
 _FEW_AMOUNTS, _FEW_UNITS = 8, 3
 # Case is what tells apart the genotypes AA, Aa and aa, or the vowels in hid and hId.
 _CASE_MATTERS = re.compile(r"([A-Z])(?=[a-z]$)(?i:\1)|[a-z][A-Z][a-z]?")
-# Fewer rows of unknown categories are new kinds, and no sign of another coding.
-_FEWEST_UNKNOWN = 10
 
 
 def one_spelling(counts: Mapping[str, int], what: str) -> dict[str, str]:
@@ -288,26 +203,10 @@ def refuse_amounts_as_text(name: str, counts: Mapping[str, int]) -> None:
         word = max(words, key=counts.__getitem__)
         cause = f"numbers, and words such as {listed([word])}. If that marks a gap,"
         python = f"replace it with NaN; {python}"
-        command = f"pass {_missing(name, word)}; {command}"
+        command = f"pass {missing_option(name, word)}; {command}"
     else:
         return
-    _refuse(f"Column {name!r} holds {cause}", python=python, command=command)
-
-
-def refuse_unknown(
-    name: str, texts: Sequence[str], counts: Array, known: Array, rare: float
-) -> None:
-    """Refuse a column that is mostly unknown categories. `rare` is their share in training."""
-    present = np.array(texts, object) != ""
-    unknown = present & ~known
-    if counts[unknown].sum() >= max(_FEWEST_UNKNOWN, (1 + rare) / 2 * counts[present].sum() + 0.5):
-        _refuse(
-            f"Column {name!r} has mostly values that were absent or rare in training: "
-            f"{listed(np.array(texts, object)[unknown])}. Write them as in training, or fit "
-            "without the column. To read them as missing,",
-            python="list the column in the encoder's features.",
-            command=f"pass {_option('--feature', name)}.",
-        )
+    refuse(f"Column {name!r} holds {cause}", python=python, command=command)
 
 
 # Labels and sites. Only the commands screen these, since an encoder leaves no row out.
@@ -320,11 +219,11 @@ def unlabelled(y: Array, name: str) -> Array:
         remove_codes(values, [name], ())
         return np.isnan(values[:, 0])
     classes = sorted(set(y))
-    gaps, keep = gap_names(classes), f"If it is a class, pass {_option('--categorical', name)}."
+    gaps, keep = gap_names(classes), f"If it is a class, pass {option('--categorical', name)}."
     for text, code in coded_classes([text for text in classes if text not in gaps]).items():
         if code not in LONG_CODES:
             cause = f"Column {name!r} has {text}, which lies far from its other classes."
-            _refuse(f"{cause} If it marks a gap, pass {_missing(name, text)}. {keep}")
+            refuse(f"{cause} If it marks a gap, pass {missing_option(name, text)}. {keep}")
         gaps.append(text)
     if gaps:
         warn(f"Column {name!r} has {listed(gaps)}, which is read as missing. {keep}")
@@ -340,10 +239,10 @@ def respelled(texts: Array, what: str) -> Array:
 
 def refuse_false_classes(y: Array, sites: Array, name: str) -> None:
     """Refuse a measurement as the class, and a site that writes its classes in another way."""
-    keep = f"pass {_option('--categorical', name)}."
+    keep = f"pass {option('--categorical', name)}."
     codes, classes = pd.factorize(y)
     if is_measurement(list(classes), np.bincount(codes)):
-        _refuse(
+        refuse(
             f"Column {name!r} has {len(classes):,} different numbers, like a measurement. To "
             f"predict the amount, pass --task regression. If each is a class, {keep}"
         )
@@ -354,7 +253,7 @@ def refuse_false_classes(y: Array, sites: Array, name: str) -> None:
         if np.count_nonzero(sites == site) < _ROWS_PER_SITE:
             continue
         own = pairs.site == site
-        _refuse(
+        refuse(
             f"Site {site!r} shares no class with the others: it has {listed(pairs.y[own])}, and "
             f"they have {listed(pairs.y[~own].unique())}. Write the classes in one way or, if they "
             f"do differ, {keep}"
@@ -472,10 +371,10 @@ def screen_features(
         )
         for name in copies:
             how = "is a rescaled copy of" if continuous else "gives away every row's class in"
-            _refuse(
+            refuse(
                 f"Column {name!r} {how} {label!r}. If it comes from the label, pass "
-                f"{_option('--drop', name)}. If it is known before the label is, pass "
-                f"{_option('--feature', name)}."
+                f"{option('--drop', name)}. If it is known before the label is, pass "
+                f"{option('--feature', name)}."
             )
         _warn_of_units(numbers, sites)
     counters = [name for name, why in ids.items() if why == disclosure.COUNTER]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import singledispatch
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,23 +14,19 @@ from ..._base import Array
 from ..._base.checks import check_choice, check_number, warn
 from ..._base.frames import as_pandas, column_names, with_names
 from ..._base.messages import Message
-from ..._base.system import require_memory
 from ..._base.text import (
-    BOOLEANS,
-    LARGEST_NUMBER,
-    MISSING_NUMBER,
     NameIndex,
-    as_text,
     counted,
     first_spellings,
     listed,
-    meaning,
     position_names,
 )
+from ..._model.coding import Categories, Coder, named_columns, numbers_of, texts_of, unmasked
 from ..._model.model import Model
+from ..._model.predictor import Predictor
 from ..._model.record import Step, through
 from ..._model.steps import Arcsinh, Damp, Impute, Scale, Table
-from ..base import all_or_nothing, describe_inputs
+from ..base import all_or_nothing, describe_inputs, predictor
 from ..parameters import with_parameters
 from . import disclosure, screening
 
@@ -39,9 +35,7 @@ from . import disclosure, screening
 
 def as_frame(X: Any) -> tuple[Any, list[str] | None]:
     """X as a DataFrame, and its columns' names if it came with any."""
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(float if X.dtype.kind in "fiu" else object), np.nan)
-    X = as_pandas(X)
+    X = as_pandas(unmasked(X))
     if not isinstance(X, pd.DataFrame):
         X = np.asarray(X, object) if isinstance(X, list | tuple) else X
         return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)), None
@@ -65,58 +59,6 @@ def holds_numbers(column: Any, name: str) -> bool:
     if kind in ("string", "mixed", "mixed-integer"):
         return screening.spells_numbers(texts_of(column)[0])
     return kind in ("floating", "integer", "mixed-integer-float", "integer-na", "decimal")
-
-
-def _without_words(cells: Array) -> Array:
-    """The cells with NaN for a gap and, if the others are all 0 or 1, numbers for booleans."""
-    codes, values = pd.factorize(cells, use_na_sentinel=False)
-    texts = ["" if text.lower() in MISSING_NUMBER else text for text in map(as_text, values)]
-    keys = [meaning(text) for text in texts]
-    if set(keys) <= {"", *BOOLEANS.values()}:
-        values = np.array(keys, object)
-    return np.asarray(np.where(np.array(texts) == "", np.nan, values.astype(object))[codes])
-
-
-def numbers_of(frame: Any, positions: Sequence[int], names: Sequence[str]) -> Array:
-    block = frame.iloc[:, list(positions)]
-    if all(dtype.kind in "fiub" for dtype in set(block.dtypes)):
-        values = block.to_numpy(np.float64, na_value=np.nan)
-    else:
-        values = np.empty(block.shape)
-        for j, name in enumerate(names):
-            cells = block.iloc[:, j].to_numpy(object)
-            cells = np.where(pd.isna(cells), np.nan, cells)
-            try:
-                spelled = any(isinstance(cell, str) for cell in cells)
-                values[:, j] = _without_words(cells) if spelled else cells
-            except (TypeError, ValueError, OverflowError) as error:
-                raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
-    if (huge := (np.abs(values) > LARGEST_NUMBER).any(axis=0)).any():
-        raise ValueError(
-            f"Column {names[huge.argmax()]!r} holds infinity or a number beyond "
-            f"{LARGEST_NUMBER:g}. Replace it, with NaN if it is missing."
-        )
-    return np.array(values, order="F")  # a copy, whose sums do not depend on the frame's layout
-
-
-def texts_of(column: Any) -> tuple[list[str], Array]:
-    """A column's values as text, "" for missing, and each row's index among them."""
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    return [as_text(value) for value in values], codes
-
-
-class Categories(NamedTuple):
-    """A column of categories."""
-
-    texts: list[str]  # its distinct values; "" is a gap
-    codes: Array  # the place of each among the known categories, or -1
-    rows: Array  # each row's index into both
-
-    @staticmethod
-    def of(column: Any, known: list[str]) -> "Categories":
-        (texts, rows), index = texts_of(column), NameIndex(known)
-        found = [index.matches(text) if text else [] for text in texts]
-        return Categories(texts, np.array([at[0] if len(at) == 1 else -1 for at in found]), rows)
 
 
 # The encoder.
@@ -263,7 +205,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self.n_rare_: dict[str, int] = {}
             self.categories_: dict[str, list[str]] = {}
             numeric_names = [names[j] for j in numeric]
-            values, as_given = numbers_of(frame, numeric, numeric_names), self._as_given()
+            values = numbers_of(frame, numeric, numeric_names)
+            as_given = named_columns(names, self.features)
             if given and len(names) > 1:
                 self.withheld_ |= screening.numeric_ids(values, numeric_names, as_given)
                 screening.warn_of_ids(
@@ -275,13 +218,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 self._fit_categories(frame.iloc[:, j], names[j], chosen=j in forced, kept=kept)
             self._find_unused()
         return self
-
-    def _as_given(self) -> set[str]:
-        """The columns that `features` names."""
-        if (features := getattr(self, "features", None)) is None:
-            return set()
-        places = NameIndex(self.columns_).columns([str(name) for name in features], "The table")
-        return {self.columns_[j] for j in places}
 
     def _find_unused(self) -> None:
         used = {*self.numeric_, *self.categories_}
@@ -383,34 +319,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
         return encoded
 
-    def coded(self, X: Any) -> Array:
-        """A table in the training columns' order, with each category as its place or -1.
+    def coder(self) -> Coder:
+        """What reads new rows, with no need of scikit-learn.
 
         :meta private:
         """
-        values, categories = read_columns(self, X)
-        place = {name: j for j, name in enumerate(self.columns_)}
-        rows = np.zeros((len(values), len(place)))
-        rows[:, [place[name] for name in self.numeric_]] = values
-        for name, cells in zip(self.categories_, categories, strict=True):
-            rows[:, place[name]] = cells.codes[cells.rows]
-        return rows
+        check_is_fitted(self)
+        return Coder(vars(self))
 
-    def limits(self) -> Array | None:
-        """`code_limits_` for all the training columns. Rows within them need no screening.
-
-        :meta private:
-        """
-        if not hasattr(self, "code_limits_"):
-            return None
-        limits = np.repeat([[-np.inf], [np.inf]], len(self.columns_), axis=1)
-        limits[:, self._table.numeric] = self.code_limits_
-        return limits
-
-    def _standardised(self, values: Array) -> Array:
-        """In deviations from the training means, or zeros if those were not kept."""
-        centered = through(self._first_steps, values) - self.mean_
-        return np.asarray(centered / self.scale_ * bool(self.with_scale))
+    def predictor(self) -> Predictor:
+        """Return a frozen, thread-safe copy of the encoder, as `kerneldg.predictor` does."""
+        return predictor(self)
 
     @property
     def _first_steps(self) -> tuple[Step, ...]:
@@ -507,35 +426,4 @@ def usual_unknown(encoder: TableEncoder, name: str) -> float:
 @singledispatch
 def read_columns(encoder: TableEncoder, X: Any) -> tuple[Array, list[Categories]]:
     """The columns `numeric_` with their gaps, and those of `categories_`."""
-    check_is_fitted(encoder)
-    frame, names = as_frame(X)
-    if names is None or not hasattr(encoder, "feature_names_in_"):
-        if frame.shape[1] == encoder.n_features_in_:
-            names = encoder.columns_
-        elif names is None:
-            raise ValueError(
-                f"X has {frame.shape[1]} features, but TableEncoder is expecting "
-                f"{encoder.n_features_in_} features as input."
-            )
-    positions = NameIndex(names).columns([*encoder.numeric_, *encoder.categories_], "X")
-    n_outputs = len(encoder.numeric_) + sum(map(len, encoder.categories_.values()))
-    start, size = len(encoder.numeric_), 8 * len(frame) * n_outputs
-    require_memory(
-        size,
-        "The encoded table",
-        "Leave some columns out.",
-        "Leave some columns out with --drop.",
-    )
-    pairs = zip(positions[start:], encoder.categories_.values(), strict=True)
-    categories = [Categories.of(frame.iloc[:, j], known) for j, known in pairs]
-    values = numbers_of(frame, positions[:start], encoder.numeric_)
-    if hasattr(encoder, "code_limits_"):  # which an encoder from an earlier release lacks
-        as_given = encoder._as_given()
-        screening.screen_new_numbers(
-            values, encoder.numeric_, encoder.code_limits_, as_given, encoder._standardised
-        )
-        for name, cells in zip(encoder.categories_, categories, strict=True):
-            if name not in as_given and (cells.codes < 0).any():
-                counts, rare = np.bincount(cells.rows), encoder.rare_share_.get(name, 0)
-                screening.refuse_unknown(name, cells.texts, counts, cells.codes >= 0, rare)
-    return values, categories
+    return encoder.coder().read(*as_frame(X))
