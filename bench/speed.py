@@ -1,20 +1,27 @@
 """Speed and memory, each as a ratio to a peer timed in the same run. Use an idle machine."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.linalg
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import kerneldg as kdg
-from harness import Seconds, best_times, report, resident_peak, run, sites, traced_peak
+from harness import Seconds, best_times, data_folder, report, resident_peak, run, sites, traced_peak
 from kerneldg import reference
 from kerneldg._base import native
 from kerneldg._estimators.search import PAPER_GRID
@@ -166,6 +173,51 @@ def methods() -> None:
         report(name, peer / ours, least=3, note=f"{ours:.2f} s")
 
 
+def _one_record(path: Path) -> None:
+    """The default model on the heart table, against an SVC on that table's 13 columns."""
+    table = pd.read_csv(path)
+    y, site = table.pop("disease"), table.pop("hospital")
+    encoder = kdg.TableEncoder(["cp", "restecg", "slope", "thal"])
+    with warnings.catch_warnings(action="ignore"):
+        model = make_pipeline(encoder, kdg.AutoClassifier(random_state=0))
+        frozen = kdg.predictor(model.fit(table, y, autoclassifier__groups=site))
+    numbers = ((table - table.mean()) / table.std()).fillna(0).to_numpy()
+    svm, at = SVC().fit(numbers, y), int(table.isna().any(axis=1).argmax())
+
+    def repeat(call: Callable[[object], object], row: object) -> None:
+        for _ in range(1000):
+            call(row)
+
+    ours, peer = best_times(
+        partial(repeat, frozen.predict, table.iloc[at].to_dict()),
+        partial(repeat, svm.predict, numbers[at : at + 1]),
+    )
+    note = f"{ours * 1e3:.1f} us against {peer * 1e3:.0f}"
+    report("one dict of heart.csv, with a missing value", peer / ours, least=3, note=note)
+
+
+def _start(model: object) -> None:
+    # An installed package has its bytecode, so the first run may write it.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with tempfile.TemporaryDirectory() as folder:
+        kdg.save(model, Path(folder) / "model.kdg")
+        start = partial(subprocess.run, check=True, cwd=folder, env=env)
+        ours, peer = best_times(
+            partial(
+                start, [sys.executable, "-c", "import kerneldg as k; k.Predictor.load('model.kdg')"]
+            ),
+            partial(start, [sys.executable, "-c", "import numpy"]),
+            repeats=10,
+        )
+    note = f"{ours * 1e3:.0f} ms against {peer * 1e3:.0f}"
+    report(
+        "a new process with Predictor.load: time over importing numpy",
+        ours / peer,
+        most=2,
+        note=note,
+    )
+
+
 def serving() -> None:
     """Predicting (2,000 training rows, d = 16): times faster than SVC.predict"""
     X, y, domain = sites(102_000, 16)
@@ -183,10 +235,15 @@ def serving() -> None:
     gap = np.abs(blend.predict_proba(some) - auto.predict_proba(some)).max()
     ours, peer = best_times(partial(one_by_one, blend.predict), partial(one_by_one, svm.predict))
     note = f"{ours * 1e3:.1f} us; probabilities within {gap:.0e}"
-    report("one row through AutoClassifier's predictor", peer / ours, least=3, note=note)
+    report("one row through AutoClassifier's predictor", peer / ours, least=10, note=note)
     rows = X[2000:]
     ours, peer = best_times(partial(model.predict, rows), partial(svm.predict, rows), repeats=2)
     report("100,000 rows through MDA.predict", peer / ours, least=10, note=f"{ours:.2f} s")
+    if folder := data_folder():
+        _one_record(folder / "files" / "heart.csv")
+    else:
+        print("The row for heart.csv needs KERNELDG_DATA.")
+    _start(auto)
 
 
 def soak() -> None:
