@@ -1,6 +1,6 @@
 """What a model holds of its training data, and the refusal to write that unasked.
 
-Each finding is a phrase that can follow "it holds". docs/privacy.md is the page for users.
+Each finding is a phrase that can follow "it holds". docs/serving.md is the page for users.
 """
 
 from collections.abc import Iterable, Iterator
