@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kerneldg as kdg
+from kerneldg._files import estimators  # noqa: F401 - it adds the kinds of the fit state
 from kerneldg._model import schema
 from stored_models import STORED, fitted, training
 
