@@ -36,9 +36,12 @@ def _ours(make: Callable[..., Any], **params: Any) -> Fit:
     return lambda X, y, domain: make(**params).fit(X, y, domain)
 
 
+_exact = partial(_ours, n_landmarks=None, calibration=None)
+
+
 def _then_nearest(make: Callable[..., Any]) -> Fit:
     def fit(X: np.ndarray, y: np.ndarray, domain: np.ndarray) -> Any:
-        projection = make().fit(X, groups=domain)
+        projection = make(n_landmarks=None).fit(X, groups=domain)
         return make_pipeline(projection, KNeighborsClassifier(1).fit(projection.transform(X), y))
 
     return fit
@@ -50,21 +53,21 @@ MAIN: dict[str, Fit] = {
     "extra trees": lambda X, y, _: ExtraTreesClassifier(300, random_state=0).fit(X, y),
     "LightGBM": lambda X, y, _: LGBMClassifier(verbose=-1).fit(X, y),
     "tuned SVM": _tuned_svm,
-    "MDA": _ours(kdg.MDA, calibration="domains"),
+    "MDA": _ours(kdg.MDA),
     "AutoClassifier": _ours(kdg.AutoClassifier),
 }
 METHODS: dict[str, Fit] = MAIN | {
     "1-NN": lambda X, y, _: KNeighborsClassifier(1).fit(X, y),
-    "MDA, not calibrated": _ours(kdg.MDA),
-    "MDA, exact": _ours(kdg.MDA, n_landmarks=None),
-    "MDA, gamma=0": _ours(kdg.MDA, gamma=0),
-    "MDA, paper's setting": _ours(kdg.MDA, alpha=1, gamma=1, head="1nn", n_landmarks=None),
-    "MDACV": _ours(kdg.MDACV),
-    "KFD": _ours(kdg.KFD),
-    "CIDG": _ours(kdg.CIDG),
-    "SCA": _ours(kdg.SCA),
-    "DICA": _ours(kdg.DICA),
-    "StationaryCA, classes": _ours(kdg.StationaryCA, target="classes"),
+    "MDA, not calibrated": _ours(kdg.MDA, calibration=None),
+    "MDA, exact": _exact(kdg.MDA),
+    "MDA, gamma=0": _exact(kdg.MDA, gamma=0),
+    "MDA, paper's setting": _exact(kdg.MDA, alpha=1, gamma=1, head="1nn"),
+    "MDACV": _exact(kdg.MDACV),
+    "KFD": _exact(kdg.KFD),
+    "CIDG": _exact(kdg.CIDG),
+    "SCA": _exact(kdg.SCA),
+    "DICA": _exact(kdg.DICA),
+    "StationaryCA, classes": _exact(kdg.StationaryCA, target="classes"),
     "UDICA, 1-NN": _then_nearest(kdg.UDICA),
     "MarginalTransfer": _ours(kdg.MarginalTransferClassifier),
     "MultipleKernel": _ours(kdg.MultipleKernelClassifier),

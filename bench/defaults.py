@@ -79,7 +79,11 @@ def classes() -> None:
     for count in 100, 400:
         y = np.repeat(np.arange(count), 6)
         X = rng.normal(size=(len(y), 16)) + rng.normal(size=(count, 16))[y]
-        fits.append(partial(kdg.AutoClassifier().fit, X, y, np.arange(len(y)) % 3))
+        fits.append(
+            partial(
+                kdg.AutoClassifier().fit, X, np.char.add("c", y.astype(str)), np.arange(len(y)) % 3
+            )
+        )
     few, many = best_times(*fits, repeats=1)
     report("400 classes over 100", many / few, note=f"{few:.1f} s, {many:.1f} s")
 

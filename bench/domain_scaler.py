@@ -16,11 +16,11 @@ DRAWS = 20
 
 
 def plain(X: np.ndarray, y: np.ndarray, domain: np.ndarray) -> Any:
-    return kdg.MDA().fit(X, y, domain)
+    return kdg.MDA(n_landmarks=None, calibration=None).fit(X, y, domain)
 
 
 def scaled(X: np.ndarray, y: np.ndarray, domain: np.ndarray, **options: bool) -> Any:
-    model = make_pipeline(kdg.DomainScaler(**options), kdg.MDA())
+    model = make_pipeline(kdg.DomainScaler(**options), kdg.MDA(n_landmarks=None, calibration=None))
     return model.fit(X, y, domainscaler__groups=domain, mda__groups=domain)
 
 
