@@ -148,7 +148,9 @@ def assert_holds(value, node, archive):
         name, parameters, attributes = (node[key] for key in keys)
         assert type(value).__name__ == name
         for key, part in (parameters | attributes).items():
-            if not key.startswith("_"):
+            if key == "transform_input" and part is None:  # the default, which scikit-learn changed
+                assert value.transform_input == type(value)([]).transform_input
+            elif not key.startswith("_"):
                 assert_holds(getattr(value, key), part, archive)
 
 
