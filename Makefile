@@ -8,7 +8,7 @@ CPP := $(shell find cpp examples -name '*.cpp' -o -name '*.hpp')
 WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH"
 SITE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: demo test test-quick test-deep lint bench docs example libcxx sanitize wheel build clean
+.PHONY: demo test test-quick test-deep lint bench docs example libcxx sanitize wheel windows build clean
 
 demo: build
 	$(BIN)/kerneldg demo
@@ -74,7 +74,8 @@ example: build
 # The C++ library under clang and libc++, as on macOS. It needs Debian's clang and libc++-dev.
 libcxx: $(VENV)/.tools
 	find cpp/src examples -name '*.cpp' | xargs -n 4 -P 2 clang++ -std=c++17 -stdlib=libc++ \
-		-fsyntax-only -Icpp/include -Icpp/src -isystem $(SITE)/eigency/eigen -DKERNELDG_LEVEL=baseline
+		-fsyntax-only -Icpp/include -Icpp/src -isystem $(SITE)/eigency/eigen -DKERNELDG_LEVEL=baseline \
+		$(if $(filter x86_64,$(shell uname -m)),-DKERNELDG_X86_LEVELS)
 
 sanitize: build $(VENV)/.extra-test
 	$(WITH_TOOLS) .ci/sanitize
@@ -83,6 +84,10 @@ wheel: build $(VENV)/.extra-wheel
 	rm -rf dist wheelhouse
 	$(BIN)/python -m build
 	$(WITH_TOOLS) auditwheel repair dist/*.whl
+
+# The script says what it needs.
+windows: $(VENV)/.tools
+	$(WITH_TOOLS) .ci/windows
 
 build: $(VENV)/.built
 

@@ -70,13 +70,20 @@ function(kerneldg_add_level level)
 endfunction()
 
 kerneldg_add_level(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT MSVC
-   AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  kerneldg_add_level(avx2 -mavx2 -mfma)
-  kerneldg_add_level(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma
+if(MSVC AND CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
+  kerneldg_add_level(avx2 /arch:AVX2)
+  kerneldg_add_level(avx512 /arch:AVX512)
+elseif(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64"
+       AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  # On Windows GCC spills wide registers to a stack that it has not aligned for them.
+  set(wide -mfma $<$<AND:$<PLATFORM_ID:Windows>,$<CXX_COMPILER_ID:GNU>>:-Wa,-muse-unaligned-vector-move>)
+  kerneldg_add_level(avx2 -mavx2 ${wide})
+  kerneldg_add_level(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw ${wide}
     # GCC 12 warns inside its own AVX-512 headers.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>)
+endif()
+if(TARGET kerneldg_avx2)
   target_compile_definitions(kerneldg_core PRIVATE KERNELDG_X86_LEVELS)
 endif()
 

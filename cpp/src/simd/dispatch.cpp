@@ -1,25 +1,77 @@
 // Chooses the instruction level when the library is first used.
 #include <Eigen/Core>
+#include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <type_traits>
 
 #include "parallel.hpp"
 #include "simd/inner_loops.hpp"
 
+#ifdef KERNELDG_X86_LEVELS
+#include <immintrin.h>
+#ifdef _WIN32
+#include <intrin.h>
+#else
+#include <cpuid.h>
+#endif
+#endif
+
 namespace kerneldg {
 namespace {
+
+#ifdef KERNELDG_X86_LEVELS
+// MSVC has no __builtin_cpu_supports. Every compiler asks the processor itself, so that the tests
+// of one check the logic of all.
+enum Register { eax, ebx, ecx, edx };
+
+std::array<int, 4> cpuid(int leaf) {
+  std::array<int, 4> found{};
+#ifdef _WIN32
+  __cpuidex(found.data(), leaf, 0);
+#else
+  __cpuid_count(leaf, 0, found[eax], found[ebx], found[ecx], found[edx]);
+#endif
+  return found;
+}
+
+// A bit for each set of registers that the operating system saves when it switches threads.
+#if defined(__GNUC__) || defined(__clang__)
+__attribute__((target("xsave")))
+#endif
+int saved_registers() {
+  return static_cast<int>(_xgetbv(0));
+}
+
+bool has_bits(int word, std::initializer_list<int> bits) {
+  for (const int bit : bits) {
+    if (!(static_cast<std::uint32_t>(word) >> bit & 1)) return false;
+  }
+  return true;
+}
+
+// MSVC's /arch:AVX2 also emits BMI instructions, and /arch:AVX512 those of AVX512CD.
+bool has_avx2() {
+  constexpr int fma = 12, osxsave = 27, avx = 28, bmi1 = 3, avx2 = 5, bmi2 = 8, xmm = 1, ymm = 2;
+  return cpuid(0)[eax] >= 7 && has_bits(cpuid(1)[ecx], {fma, osxsave, avx}) &&
+         has_bits(cpuid(7)[ebx], {bmi1, avx2, bmi2}) && has_bits(saved_registers(), {xmm, ymm});
+}
+
+bool has_avx512() {
+  constexpr int f = 16, dq = 17, cd = 28, bw = 30, vl = 31, masks = 5, zmm = 6, zmm_16_to_31 = 7;
+  return has_avx2() && has_bits(cpuid(7)[ebx], {f, dq, cd, bw, vl}) &&
+         has_bits(saved_registers(), {masks, zmm, zmm_16_to_31});
+}
+#endif
 
 // From the narrowest to the widest.
 std::vector<const Level*> supported_levels() {
   std::vector<const Level*> levels{&baseline_level};
 #ifdef KERNELDG_X86_LEVELS
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return levels;
-  levels.push_back(&avx2_level);
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    levels.push_back(&avx512_level);
-  }
+  // A virtual machine takes microseconds over each cpuid.
+  static const bool avx2 = has_avx2(), avx512 = has_avx512();
+  if (avx2) levels.push_back(&avx2_level);
+  if (avx512) levels.push_back(&avx512_level);
 #endif
   return levels;
 }
