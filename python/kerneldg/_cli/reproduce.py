@@ -13,11 +13,28 @@ _FIGURE = FileKind.starting(
     "an earlier figure", rb"\x89PNG.{,200}Matplotlib.{,200}pHYs(\x00\x00\x10\xeb){2}"
 )
 
+_PROTOCOL = """The grids are those of the paper's Appendix E, and test accuracy decides nothing.
+Synthetic data is projected to 2 dimensions and, as in the paper, parameters are chosen on a
+labelled sample of the target. For images, five stratified folds of source rows choose them and the
+dimension; L-SVM on VLCS has one 70:30 split. Ties go to the setting nearest the defaults, or to the
+first in the grid for SVM, KPCA, L-SVM and CCSA. The kernel is exp(-d / (m d_M)), for a squared
+distance d with median d_M; KPCA and KFD search m, and the others use 1. Projections centre the
+kernel first. DICA, SCA, CIDG and MDA centre each target domain on its own mean, as Algorithm 1
+does. KFD and CCSA keep their default regulariser and network, and L-SVM has radius=None. 1NN, SVM
+and KPCA are scikit-learn's."""
+_AUTHORS_FILES = """Each file has five domains. As in the authors' demo, domains 1 and 2 train, 3
+and 4 choose the parameters, and 5 tests. The rows are XY_cell, which is X_cl less each domain's
+mean."""
+_IMAGE_FILES = """For office-caltech, DIR holds amazon*.mat, caltech*.mat, dslr*.mat and
+webcam*.mat, with the variables labels, and fts (SURF) or feas (DeCAF6). For vlcs it holds
+VOC2007*.mat, LabelMe*.mat, Caltech101*.mat and SUN09*.mat, with the label in the last column of the
+variable data. File names may be in any letter case."""
+
 
 def add_parser(commands: Any) -> None:
     """Register the command, with one subcommand for each experiment."""
     summary = "run an experiment of the MDA paper, and print our figures beside its own"
-    parser = commands.add_parser("reproduce", help=summary, description=summary)
+    parser = commands.add_parser("reproduce", help=summary, description=summary, epilog=_PROTOCOL)
     experiments = parser.add_subparsers(dest="experiment", required=True)
 
     synthetic = experiments.add_parser("synthetic", help="Table 3, and Figures 5 and 6")
@@ -33,7 +50,9 @@ def add_parser(commands: Any) -> None:
     synthetic.set_defaults(run=_run_synthetic)
     _add_shared(synthetic)
 
-    authors = experiments.add_parser("authors", help="the synthetic files of the authors' program")
+    authors = experiments.add_parser(
+        "authors", help="the synthetic files of the authors' program", epilog=_AUTHORS_FILES
+    )
     authors.add_argument(
         "files", type=Path, nargs="+", metavar="FILE", help="such as data.mat and data2.mat"
     )
@@ -46,7 +65,9 @@ def add_parser(commands: Any) -> None:
     _add_shared(authors, seeded=False)
 
     for name, table, example in (("office-caltech", 4, "A W,D"), ("vlcs", 5, "V L,C")):
-        images = experiments.add_parser(name, help=f"Table {table}, from .mat files")
+        images = experiments.add_parser(
+            name, help=f"Table {table}, from .mat files", epilog=_IMAGE_FILES
+        )
         images.add_argument("folder", type=Path, metavar="DIR", help="holds the four .mat files")
         images.add_argument(
             "--targets", nargs="+", metavar="T", help=f"columns of the table, such as {example}"
@@ -67,7 +88,7 @@ def _add_shared(parser: argparse.ArgumentParser, *, seeded: bool = True) -> None
         metavar="NAME",
         help="of 1NN SVM KPCA KFD L-SVM CCSA DICA SCA CIDG MDA (default: all in the table)",
     )
-    parser.add_argument("--quick", action="store_true", help="thinned grids and less data")
+    parser.add_argument("--quick", action="store_true", help="check the setup on small grids and data")
     if seeded:
         parser.add_argument("--seed", type=int, default=0, help="for draws and folds (default: 0)")
     parser.add_argument("--no-progress", action="store_true", help="hide the progress bar")

@@ -33,7 +33,10 @@ def add_parser(commands: Any) -> None:
         type=Path,
         nargs="+",
         metavar="FILE",
-        help="a MAT or npz file, or a folder of CSV files, named as by `kerneldg vectors`",
+        help="a MAT file up to version 7, an npz file, or a folder of CSV files, with variables "
+        "named as by `kerneldg vectors`. X_new is optional. Parameters default to those of "
+        "MDA(formulation='paper'). alpha_beta_gamma may hold a row for each of several settings, "
+        "which adds a first axis to the stages from eigenvalues on",
     )
     parser.add_argument(
         "--rtol", type=float, default=1e-6, help="the relative tolerance (default: 1e-6)"

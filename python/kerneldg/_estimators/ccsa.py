@@ -132,6 +132,11 @@ class CCSA(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator):
     loss_curve_ : list of float
         The mean loss in each epoch.
 
+    Notes
+    -----
+    The layers are smaller than the authors', and the last epoch is kept, not the best on test data.
+    Their program covers only adaptation, so the details for generalization are unconfirmed.
+
     References
     ----------
     Motiian, Piccirilli, Adjeroh and Doretto (2017). Unified deep supervised domain adaptation and

@@ -303,6 +303,10 @@ class MarginalTransferClassifier(DistributionClassifier):
     bandwidth_, domain_bandwidth_, embedding_bandwidth_ : float or None
         The widths in use, of the kernels that have one.
 
+    Notes
+    -----
+    The kernels are exact, not approximated. `pooling` is an addition to the paper.
+
     References
     ----------
     Blanchard, Lee and Scott (2011). Generalizing from several related classification tasks to a new

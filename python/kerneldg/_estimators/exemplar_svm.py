@@ -139,6 +139,11 @@ class LowRankExemplarSVM(UsesDomains, HoldsModel, ClassifierMixin, BaseEstimator
     n_iter_ : int
         The most steps that a class took.
 
+    Notes
+    -----
+    A class's top outputs are averaged, where the paper sums them, which is fair to small classes.
+    Rows are centred, and scaled by one factor.
+
     References
     ----------
     Xu, Li, Niu and Xu (2014). Exploiting low-rank structure from latent domains for domain

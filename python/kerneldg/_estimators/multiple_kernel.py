@@ -176,6 +176,11 @@ class MultipleKernelClassifier(DistributionClassifier):
     domain_bandwidth_, embedding_bandwidth_ : float or None
         The widths in use, of the kernels that have one.
 
+    Notes
+    -----
+    The slides define neither rho nor an algorithm. Those, the scaling of the kernels and `pooling`
+    are this package's own.
+
     References
     ----------
     Muandet (2012). Domain generalization. Slides, Max Planck Institute for Intelligent Systems.

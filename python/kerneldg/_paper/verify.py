@@ -116,6 +116,32 @@ def verify(
     -------
     Verification
 
+    Notes
+    -----
+    The stages, and the mistakes that are recognised in each:
+
+    - "K" is by default ``exp(-d^2 / (2 h^2))``, where ``2 h^2`` is the median non-zero squared
+      distance. Causes: another bandwidth convention, an unsquared distance, a ridge, reordered
+      rows.
+    - "G", "F", "P" and "Q" come from "K" if the formulation is "paper", and otherwise from
+      "K_centered". Causes: the wrong one of those two, one matrix for another, pooled class means,
+      a G that ignores the classes.
+    - "K_centered" is ``H K H``, with ``H = I - 1/n``. Causes: missing or partial centring.
+    - "eigenvalues" are those of equation 17, descending; zeros may follow. Causes: another order,
+      reciprocals or roots, swapped weights, a missing term, an uncentred denominator, the other
+      formulation.
+    - "eigenvectors" are B, with a column for each component. Signs, lengths and the basis of a tied
+      eigenspace may differ. Causes: reordered or mixed columns.
+    - "features" may differ in sign, and by a rotation in a tied eigenspace, but not in scale.
+      Causes: reordered or mixed columns, no ``Gamma^-1/2``, eigenvectors of length 1, another
+      centring.
+    - "predictions" are the labels with ``calibration=None``; ties may differ. Causes: renumbered
+      classes, the other head or centring.
+
+    Single precision, rounded output and a constant factor are recognised too. For float32, try
+    ``rtol=1e-3``. Use moderate weights: with alpha and gamma at 1e6, two correct programs can
+    differ by more than 1e-6.
+
     Examples
     --------
     >>> import kerneldg as kdg

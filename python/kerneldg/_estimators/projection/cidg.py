@@ -29,6 +29,12 @@ class CIDG(SupervisedProjection):
         Weight of H, the scatter of each class's means across domains; not a kernel width. "auto"
         is a hundredth of the number of rows.
 
+    Notes
+    -----
+    Domains are reweighted to equal class priors. The authors' program uses the first domain's
+    priors, so its result depends on the order of the domains, and it gives NaN if a domain lacks a
+    class. Its beta only rescales the features, so there is no such parameter here.
+
     References
     ----------
     Li, Gong, Tian, Liu and Tao (2018). Domain generalization via conditional invariant

@@ -80,6 +80,11 @@ class DICA(SupervisedProjection):
         With "continuous" this is a regressor. Ky is then Gaussian, its width the median distance
         between values of y, and the "gaussian" head is least squares.
 
+    Notes
+    -----
+    `delta` and `symmetric` are additions to the paper. At the paper's ``delta=1``, `UDICA` is
+    nearly kernel PCA. The symmetric form has no within-class term, so it is a weak classifier.
+
     References
     ----------
     Muandet, Balduzzi and Schölkopf (2013). Domain generalization via invariant feature

@@ -23,6 +23,11 @@ class KFD(SupervisedProjection):
     mu : float
         Weight of the regulariser.
 
+    Notes
+    -----
+    Unlike the paper's method, this takes any number of classes, and its regulariser is ``mu K``
+    rather than a multiple of the identity.
+
     References
     ----------
     Mika, Rätsch, Weston, Schölkopf and Müller (1999). Fisher discriminant analysis with kernels.

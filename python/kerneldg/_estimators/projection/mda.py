@@ -61,6 +61,34 @@ class MDA(SupervisedProjection):
     distortion_ : ndarray of shape (n_components_,)
         The diagonal of ``B'KB``, which `risk_bounds` uses.
 
+    Notes
+    -----
+    These notes hold for the other projection methods too.
+
+    **The number of landmarks.** "auto" starts from 384, or from 48, 96 or 192 if there are no more
+    rows than that, and from enough for two of each class. Given two rows for each landmark, a ridge
+    regression on all of them is then compared with one on half, on held-out source domains. The
+    loss is the Brier score, or a continuous target's share of unexplained variance. The count
+    doubles while the second half gains at least 0.007 and two standard errors, up to 3,072 or a
+    fixed budget of work. It halves once if the gain is clearly under 0.0035 and the data is 8 times
+    the sample. Work is counted and never timed, so a seed gives the same model on any machine with
+    the memory for it. A method without a target keeps the starting count. A given count is cut to
+    the number of rows, but not below 1,000.
+
+    **Their sample** has 12,288 rows, or 32 for each landmark of a given count, from 4,000 to
+    48,000. It favours small classes and domains. A seeded hash of a row's values decides, so the
+    order of the rows does not matter. Each fold of a search or of `compare` has its own landmarks.
+
+    **Precision.** Large float32 input is summed in float32, so fits in different chunks agree
+    closely rather than to rounding. Pass float64 where that matters.
+
+    **Exact fits** of MDA, `KFD` and `CIDG` solve one linear system. The "iterative" solver uses
+    block conjugate residuals with a Nyström preconditioner of rank ``5 sqrt(n)``, to a relative
+    1e-7, and warns if 300 steps fall short. The "direct" one factorises ``K + (n / alpha) I``; from
+    1,500 rows it does so in float32, and refines the result to 1e-9. With up to 150 (domain, class)
+    groups, one solve serves every beta and gamma. "auto" iterates from 2,000 rows with the RBF and
+    Laplacian kernels, or if K would not fit in memory.
+
     References
     ----------
     Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.

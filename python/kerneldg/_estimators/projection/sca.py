@@ -31,6 +31,11 @@ class SCA(SupervisedProjection):
     delta : float or "auto"
         Weight of the domain scatter. "auto" is a hundredth of the number of rows.
 
+    Notes
+    -----
+    The formulas follow a third party's program, not the paper itself. No ``eps I`` is added to the
+    denominator.
+
     References
     ----------
     Ghifary, Balduzzi, Kleijn and Zhang (2017). Scatter component analysis: a unified framework for

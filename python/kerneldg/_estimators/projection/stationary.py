@@ -30,6 +30,11 @@ class StationaryCA(SupervisedProjection):
     target : {None, "classes", "continuous"}
         None makes this a plain transformer, "classes" a classifier, "continuous" a regressor.
 
+    Notes
+    -----
+    Unlike in the slides, the kernels are centred; otherwise the first supervised component is
+    nearly constant. There is no within-class term, so this is a weak classifier.
+
     References
     ----------
     Muandet (2012). Domain generalization. Slides, Max Planck Institute for Intelligent Systems.
