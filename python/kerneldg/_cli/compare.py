@@ -69,7 +69,10 @@ def add_parser(commands: Any) -> None:
         help="all adds gradient boosting to the 1-NN, the SVM and logistic regression",
     )
     parser.add_argument(
-        "--positive", metavar="CLASS", help="the class that f1, recall and the like are about"
+        "--positive",
+        metavar="CLASS",
+        help="the class that f1, recall and the like are about. Of two classes, the report's "
+        "curves are about this one, or else the one that sorts last",
     )
     parser.add_argument(
         "--max-folds",
@@ -78,9 +81,20 @@ def add_parser(commands: Any) -> None:
         metavar="N",
         help="with more sites than this, hold several out at once (default: %(default)s)",
     )
-    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
     parser.add_argument(
-        "--predictions", type=Path, metavar="FILE", help="also write the held-out predictions"
+        "--report",
+        type=Path,
+        metavar="FILE",
+        help="also write an HTML page. It has scores for up to 200 sites and 100 classes, "
+        "calibration or errors for 100 sites, distances for 40, curves for 10 classes, a confusion "
+        "matrix for 30, the 20 most important and 15 most shifted columns, hashes of 200 files, "
+        "and up to 2,000 rows in a plot",
+    )
+    parser.add_argument(
+        "--predictions",
+        type=Path,
+        metavar="FILE",
+        help="also write the held-out predictions; the column row counts the rows used, from 1",
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     add_overwrite(parser)

@@ -811,6 +811,30 @@ def compare(
     -------
     Comparison
 
+    Notes
+    -----
+    **Baselines** are tuned on up to three folds of source domains. The SVM tries 24 scalings,
+    widths and costs on up to 1,500 rows. Logistic regression and ridge try 14 scalings and
+    penalties; the former goes by log loss, since accuracy and AUC do not see that a heavy penalty
+    flattens the risks. Histogram gradient boosting tunes its leaves and rounds, and takes up to
+    1,000 columns. Above 10,000 rows, the linear models and boosting search on a sample. Give an
+    inner ``GridSearchCV`` of your own a splitter such as ``GroupKFold``.
+
+    **Subjects.** A site is held out with every row of its subjects. If a fold would so lose half
+    its rows, each subject is scored only at the site that has most of its rows. Without `subjects`,
+    a DataFrame's columns with names such as ``patient_id`` are examined; the commands examine any
+    column of ids. Where two sites have the same ids:
+
+    - If rows with one id are more alike than chance, the data is refused. Name the subjects;
+      dropping the column does not help.
+    - If they are not, and each site counts from the same number, the commands take them for
+      different subjects. The argument `subjects` always takes equal ids as one.
+    - If neither is clear, the data is refused when the column's name suggests subjects. Name it as
+      the subjects, or drop it if they are different people.
+
+    **Copied rows** are found even with other labels or fewer decimals. A copy that was rescaled or
+    given noise is not found, nor is one of under 5 rows or 5% of the smaller domain.
+
     Examples
     --------
     >>> from kerneldg import MDA, compare, datasets

@@ -324,6 +324,12 @@ class Comparison:
         Whether the domains are folds of one site's subjects.
     local_labels : object
         What `update_gains` reads. Its ``notes`` say which domains were skipped.
+
+    Notes
+    -----
+    In a `pooled` result, intervals are from a jackknife over domains, and `worst` covers only
+    domains with every class. Accuracy and log loss are never pooled. No interval is corrected for
+    the number of methods.
     """
 
     methods: tuple[str, ...]
@@ -389,6 +395,17 @@ class Comparison:
             interval from ``low`` to ``high``; the ``expected`` share, which is the mean
             probability; and whether the domain is ``miscalibrated``. The class is the second of
             two, or the domain's worst of more. For a regressor the figures are mean values.
+
+        Notes
+        -----
+        A domain is miscalibrated if ``expected`` lies outside the interval, and the difference
+        matters. For classes the interval is Clopper and Pearson's, Bonferroni-corrected for more
+        than two. A difference matters from 5 percentage points, or from 1 if one share is 1.5 times
+        the other. For a continuous target the interval is Student's t, and a difference matters
+        from 0.1 standard deviations.
+
+        The interval counts subjects if they are given, and Kish's effective number with weights. A
+        small domain can be far off without a flag. Class weights show here as miscalibration.
         """
         import pandas as pd
 
@@ -410,6 +427,11 @@ class Comparison:
         pandas.DataFrame
             For up to 20 domains of at least 45 rows: how many other ``rows`` were scored, and
             ``accuracy`` and ``log_loss``, or ``rmse``, each with ``_before`` and ``_after``.
+
+        Notes
+        -----
+        The 30 rows are drawn at random, and the scored rows are of other subjects. To update a
+        baseline, pass its estimator to `compare` as a method.
         """
         import pandas as pd
 
@@ -434,6 +456,12 @@ class Comparison:
         ResultTable
             A row for each column of `X`, most important first, with its ``importance`` and the
             ``standard_error`` over domains, which is NaN for a pooled score.
+
+        Notes
+        -----
+        A column is shuffled within each domain, or across domains if most hold one outcome. At most
+        20 domains, 2,000 rows and 40 columns are used: text columns first, then those with the
+        largest F statistic.
         """
         check_choice("method", method, self.methods)
         if method not in self.importance_tables:
@@ -466,6 +494,14 @@ class Comparison:
         SiteInterval
             A named tuple of `low` and `high`, within the score's range. It is the whole range if
             fewer than three domains have a score of their own.
+
+        Notes
+        -----
+        Scores are first transformed: by the arcsine of the root if they have two limits, and by the
+        cube root for a loss or R². Sampling variance is binomial for accuracy, bootstrapped for
+        scikit-learn's other metrics, and not separated for your own. The variance between sites is
+        Paule and Mandel's estimate, and Student's t has two degrees of freedom fewer than there are
+        sites.
         """
         check_choice("method", method, self.methods)
         check_number("level", level, 0, 1, strict=True)

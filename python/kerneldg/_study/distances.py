@@ -231,7 +231,8 @@ def domain_mmd(
 
     This is the distance, not squared, between the domains' mean rows in feature space. Sampling
     adds up to ``1/n_s + 1/n_t`` to its square on average under a kernel bounded by 1, so small
-    domains look far apart. Time is quadratic in the rows, and memory linear.
+    domains look far apart. Differing class shares raise it too. Time is quadratic in the rows, and
+    memory linear.
 
     Parameters
     ----------

@@ -240,7 +240,8 @@ def risk_bounds(
 
     They cover functions of norm at most 1 on the projected features, and treat the projection as
     fixed in advance. Shrinking B shrinks both, along with what such functions can express. So
-    they neither estimate accuracy nor rank models: hold out domains for that.
+    they neither estimate accuracy nor rank models: hold out domains for that. With few domains,
+    the bound on generalization error is loose however many rows there are.
 
     Parameters
     ----------

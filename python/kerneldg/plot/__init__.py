@@ -1,4 +1,7 @@
-"""Plots in scikit-learn's Display style. Drawing needs matplotlib, from the extra `plot`."""
+"""Plots in scikit-learn's Display style. Drawing needs matplotlib, from the extra `plot`.
+
+Legends sit outside the axes, so give a figure of your own ``layout="constrained"``.
+"""
 
 from ._mmd import MMDDisplay
 from ._projection import ProjectionDisplay
