@@ -110,6 +110,12 @@ def domain_scorer(scoring: Any = None) -> DomainScorer:
     callable
         ``scorer(estimator, X, y, groups=ids)``, for any ``scoring`` parameter.
 
+    Notes
+    -----
+    A fold of one class scores NaN under such a score, so split with ``StratifiedGroupKFold``.
+    ``OptunaSearchCV`` cannot route `groups`: in your own objective, call ``cross_val_score`` with
+    `groups` in its ``params``.
+
     Examples
     --------
     >>> from kerneldg import MDA, datasets, domain_scorer

@@ -598,6 +598,16 @@ class MDACV(Search):
     n_splits_ : int
         The number of folds.
 
+    Notes
+    -----
+    For n rows, the default grid has the RBF kernel at 0.5, 1 and 2 times the median bandwidth, and
+    the Laplacian kernel; an alpha of n / 2, 2n and 8n; a beta of 0.5; a gamma of 0 and alpha / 10;
+    and all components. It has no large gamma because, with few domains, those win mostly by luck.
+
+    The paper's grid has the RBF kernel with 0.1 to 5 times the median squared distance, alphas from
+    1 to 1e9, betas from 0.1 to 0.9, gammas from 1e-3 to 1e6, and components for 20% to 98% of the
+    eigenvalues' sum.
+
     References
     ----------
     S. Hu, K. Zhang, Z. Chen and L. Chan, "Domain Generalization via Multidomain Discriminant

@@ -97,7 +97,7 @@ class AutoClassifier(
     target_shares : None or "sources"
         With `use_target_batch`, "sources" is your promise that each batch holds the classes in
         about the sources' shares. It gains more, and **is wrong for any other batch**: of a ward
-        of sick patients, it will call many healthy.
+        of sick patients, it will call many healthy. Never use it to estimate the shares.
 
     Attributes
     ----------
@@ -118,6 +118,37 @@ class AutoClassifier(
         The labels, sorted.
     domains_ : ndarray of shape (n_domains,)
         The source domains' ids, sorted.
+
+    Notes
+    -----
+    **Columns** are scaled, and weighed by ``sqrt(1 - 2 / F)``, where F is the analysis-of-variance
+    statistic, or by 0 where chance explains F. A column whose spread, or correlation with another,
+    differs between the classes gets full weight; those two tests run on up to 1,000 columns. If the
+    weights remove over a fifth of the variance, the members use them, and four more members see
+    every column. Each fold learns its own weights.
+
+    **The members**, for n rows, are:
+
+    - MDA with an RBF kernel and an alpha of 2n or 10n, a Laplacian kernel and 10n, or a wide RBF
+      kernel and 0.02n, 2n or 50n;
+    - on up to 300 columns, MDA with a Laplacian kernel on quantiles, and an alpha of 0.02n or 2n;
+    - logistic regression with an RBF kernel and a C of 10, a Laplacian kernel and 30, or a linear
+      kernel and 0.5, 5 or 50.
+
+    **The blend.** Each member is calibrated on the folds, and the weights minimise the Brier score
+    there. Fitted weights follow the noise of a rare outcome, so they must beat the plain mean of
+    the smoothest members (alpha of 0.02n, C of 0.5). That mean is used below a gain of 5 in
+    log-likelihood, the fitted weights from 10, and a mix in between. Members with under a tenth of
+    the largest weight are dropped, and the blend is calibrated.
+
+    **Adapting to a batch** needs at least two source domains, and time and memory linear in the
+    batch. A step is dropped if it costs over a point of accuracy on skewed, one-class or small
+    batches.
+
+    - Alignment matches the columns' location and scale to the sources', ignoring wild values. It
+      fades as the predicted class shares depart from the sources', and skips sparse rows.
+    - Self-training fits the batch's own probabilities, leaving each row's out of its answer.
+    - Smoothing mixes in the probabilities of each row's five nearest neighbours.
 
     References
     ----------

@@ -108,6 +108,11 @@ class DomainScaler(UsesDomains, OneToOneFeatureMixin, TransformerMixin, BaseEsti
     n_samples_seen_ : int
         The number of training rows.
 
+    Notes
+    -----
+    For a continuous target of whole numbers, set ``balanced=False``. Sparse input gives dense
+    output. It takes no weights.
+
     References
     ----------
     Hu, Zhang, Chen and Chan (2019). Domain generalization via multidomain discriminant analysis.

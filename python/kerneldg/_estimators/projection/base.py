@@ -252,7 +252,8 @@ class KernelProjection(
         sample_weight : array-like of shape (n,), optional
             A row of weight 2 counts as two rows, and one of weight 0 as none. Weights that
             average under 1 are shares, not counts, and are rescaled to a mean of 1. The median
-            bandwidth and the landmarks count each row of positive weight once.
+            bandwidth, the landmarks, prediction sets, novelty and a `TableEncoder` do not take a
+            row of weight 2 for two rows.
 
         Returns
         -------
@@ -290,6 +291,8 @@ class KernelProjection(
         array. With "auto", a later chunk adds landmarks for a new class, or for a domain that lies
         apart. Each call solves afresh, so use chunks of thousands of rows. To calibrate, the
         model keeps about 4,000 rows in memory, which neither `save` nor a pickle writes unasked.
+        A model that goes on from a pickle keeps its last calibration, gives no novelty, and refuses
+        a new class. The landmarks grow to at most 1,152. ``class_weight="balanced"`` is refused.
 
         Parameters
         ----------
