@@ -32,7 +32,12 @@ def add_parser(commands: Any) -> None:
         "data", type=Path, help="a table with the model's columns; - is standard input"
     )
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
-    parser.add_argument("--json", action="store_true", help="print JSON, with every column")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print JSON, with every column. sites[].refused matches exit status 3, and "
+        "sites[].alarm includes warnings",
+    )
     add_overwrite(parser)
     add_reading_options(parser)
 

@@ -72,7 +72,7 @@ def add_parser(commands: Any) -> None:
         "--positive",
         metavar="CLASS",
         help="the class that f1, recall and the like are about. Of two classes, the report's "
-        "curves are about this one, or else the one that sorts last",
+        "curves are about this one, or else the one that sorts last. It needs such a --scoring",
     )
     parser.add_argument(
         "--max-folds",

@@ -19,7 +19,11 @@ def add_parser(commands: Any) -> None:
     )
     add_labelled_options(parser)
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
-    parser.add_argument("--json", action="store_true", help="print JSON, with every class")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print JSON, with every class. sites[].verdict is holds, update or too few labels",
+    )
     add_overwrite(parser)
     add_reading_options(parser)
 

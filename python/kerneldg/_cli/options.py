@@ -42,7 +42,8 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="replace any file, and not only an earlier output of the same kind",
+        help="replace any file, and not only an earlier output of the same kind. That is known by "
+        "its content, so a table of your own with exactly such a header counts as one",
     )
 
 
@@ -111,7 +112,10 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         help="a table with a column of sites; or one file for each site, or a folder of them; "
         "- is standard input",
     )
-    group = parser.add_argument_group("columns, by name, by position from 1, or 'last'")
+    group = parser.add_argument_group(
+        "columns, by name, by position from 1, or 'last'",
+        "In a list, write a comma that belongs to a name as \\,",
+    )
     group.add_argument("--label", required=True, metavar="COLUMN", help="what to predict")
     group.add_argument("--domain", metavar="COLUMN", help="each row's site (default: its file)")
     group.add_argument(
@@ -132,7 +136,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     )
     add_column_list(group, "--drop", "columns to leave out")
     add_column_list(group, "--feature", "columns to take as they are, if left out or refused")
-    add_column_list(group, "--categorical", "columns whose numbers are codes, not amounts")
+    add_column_list(group, "--categorical", "columns whose numbers are codes, not quantities")
     group.add_argument(
         "--no-scale",
         action="store_true",
@@ -154,7 +158,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         "--task",
         choices=["classification", "regression"],
         default="classification",
-        help="regression takes the label as an amount, such as an age (default: %(default)s)",
+        help="regression is for a continuous label, such as an age (default: %(default)s)",
     )
     parser.add_argument(
         "--param",
@@ -186,14 +190,20 @@ def add_answer_options(parser: argparse.ArgumentParser, formats: str = "CSV or T
         help="tables with the model's columns, or a folder of them; - is standard input",
     )
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help=f"{formats} (default: print CSV)"
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=f"{formats} (default: print CSV). In a table, text that a spreadsheet would run as a "
+        "formula gets a leading apostrophe",
     )
     add_column_list(parser, "--feature", "columns to take as they are, if changed or refused")
     add_column_list(parser, "--keep", "columns to copy to the output")
     parser.add_argument(
         "--allow-shift",
         action="store_true",
-        help="answer a file, and rows, that are refused as unlike the training data",
+        help="answer a file, and rows, that would be refused as unlike the training data. "
+        "Without it, standard output is held back until every file has been read",
     )
     add_overwrite(parser)
 
@@ -236,7 +246,8 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[COLUMN=]VALUE",
-        help="another way to write a gap, such as -999, or chol=0 for one column; may be repeated",
+        help="a missing-value code, such as -999, or chol=0 for one column; may be repeated, and "
+        "a model remembers it",
     )
 
 

@@ -53,12 +53,12 @@ def _add_trust_options(parser: argparse.ArgumentParser) -> None:
         help="of a regression, add bounds that hold the true value for about this share of rows",
     )
     add("--novelty", action="store_true", help="add each row's novelty; above 1 is unusual")
-    add("--unassigned", action="store_true", help="give no class from a novelty of 1 already")
+    add("--unassigned", action="store_true", help="give no class where novelty is above 1")
     add(
         "--threshold",
         type=_share,
         metavar="P",
-        help="of two classes, predict the positive one from this probability up",
+        help="of two classes, predict the positive one if its probability is at least P",
     )
     add("--positive", metavar="CLASS", help="for --threshold (default: the second, when sorted)")
     parser.set_defaults(refuse=parser.error)

@@ -201,7 +201,7 @@ def shift_report(model: Any, X: Any) -> ResultTable:
     model : estimator
         A calibrated model, or a pipeline or search that ends in one.
     X : array-like or table of shape (n_new, d)
-        The rows of one domain, as `predict` takes them. They may have gaps.
+        The rows of one domain, as `predict` takes them. They may have missing values.
 
     Returns
     -------

@@ -77,7 +77,7 @@ def _by_blocks(function: Callable[[Array], Array], values: Array) -> Array:
 
 @with_parameters
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turn a data frame into floats: fill gaps, scale numbers and encode categories.
+    """Turn a data frame into floats: fill missing values, scale numbers and encode categories.
 
     A missing number becomes its column's median. Numbers are then standardised, and extreme ones
     damped. A column of text, booleans or pandas categories becomes one 0/1 feature for each
@@ -117,7 +117,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     numeric_ : list of str
         The columns that are used as numbers.
     fill_, mean_, scale_ : ndarray of shape (len(numeric_),)
-        For each of them: what replaces a gap, what is subtracted, and the divisor.
+        For each of them: what replaces a missing value, what is subtracted, and the divisor.
     code_limits_ : ndarray of shape (2, len(numeric_))
         For each of them: a missing-value code at or beyond these lies far from the training values.
     categories_ : dict of str to list of str
@@ -132,6 +132,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Those of them that do vary, each with the reason.
     n_samples_seen_ : int
         The number of training rows.
+
+    Notes
+    -----
+    A column is numeric if at least half of its values are; text among them is then an error.
+
+    ``TRUE`` and ``1.0`` are one category, as are ``2024-01-02`` and ``2 Jan 2024``. But ``007`` is
+    not ``7``, and ``yes`` and ``01/02/2024`` match only themselves. Categories that differ only in
+    case or spaces are merged, except genotypes.
+
+    Identifiers are known by their column's name, such as ``patient_id`` or ``surname``, or by their
+    form: hashes, mail addresses and serial numbers. If such a column is no identifier, list it in
+    `categorical`, and rename it if its name misleads.
 
     References
     ----------
