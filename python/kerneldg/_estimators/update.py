@@ -283,6 +283,12 @@ def update(model: Any, X: Any, y: Any) -> Any:
         ``converted`` names the columns that seemed to be in another unit or coding, and that the
         model now moves to the sources' mean and deviation.
 
+    Notes
+    -----
+    The update fits a slope, class offsets and a smooth function of the columns on top of the
+    model's scores. It may rescale a column that is in another unit, but converting that yourself is
+    more accurate.
+
     Examples
     --------
     >>> from kerneldg import MDA, datasets, update

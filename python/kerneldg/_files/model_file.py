@@ -72,6 +72,12 @@ def save(
         that are training rows, a fit to under 10 rows, or a kernel model from an older format.
     FileExistsError
         If `path` is a file of another kind.
+
+    Notes
+    -----
+    A splitter given as ``cv`` is stored as None, with a warning. Parameters and `metadata` are
+    stored as given, except that lists of folds and a pipeline's ``memory`` need
+    `keep_training_data`.
     """
     check_choice("keep_training_data", keep_training_data, (False, True))
     check_choice("overwrite", overwrite, (False, True))

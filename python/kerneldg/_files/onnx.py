@@ -714,6 +714,20 @@ def to_onnx(
     ValueError
         If a row's answer depends on its batch, the kernel is precomputed, or a step is foreign;
         or if the graph would hold training rows.
+
+    Notes
+    -----
+    For infinity, or a missing value that no encoder fills, the probabilities and values are NaN,
+    and the label, set and features mean nothing. Other spellings of a category, and missing-value
+    codes, are the caller's job.
+
+    Results are tested to 1e-9 of Python's in float64, and to 1e-3 in float32, which is too coarse
+    for timestamps or a weakly regularised model.
+
+    A call holds a few matrices of rows by landmarks, so send a few thousand rows at a time. To
+    compute only "label" or "value", cut the graph with ``onnx.utils.extract_model``.
+
+    A graph over 2 GiB is refused, and so are categories after the first step.
     """
     if not isinstance(dtype, str | type | np.dtype) or dtype not in _PRECISIONS:
         raise ValueError(f"dtype must be 'float64' or 'float32'; got {dtype!r}.")

@@ -42,6 +42,12 @@ class Predictor:
 
     C-contiguous float64 rows need no conversion. `out`, if given, must be a C-contiguous array of
     the result's shape and type.
+
+    Notes
+    -----
+    A column that no dict has a key for is refused. A new category counts as missing. Missing values
+    lower `sureness` only if the last step directly follows the `TableEncoder`. Genes that are given
+    by name load scikit-learn.
     """
 
     __slots__ = (

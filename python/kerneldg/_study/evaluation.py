@@ -391,6 +391,13 @@ def evaluate(model: Any, X: Any, y: Any, groups: Any = None) -> Evaluation:
     -------
     Evaluation
 
+    Notes
+    -----
+    The verdict is "update" if the class frequencies, bias, calibration slope, coverage, accuracy or
+    error are significantly off, or if the commands would refuse the rows. It is "too few labels"
+    with under 50 rows, under 10 outside the largest class, or no evidence that the model beats
+    chance. The 95% intervals assume independent rows.
+
     Examples
     --------
     >>> from kerneldg import MDA, datasets, evaluate

@@ -128,6 +128,12 @@ class GeneEncoder(TableEncoder):
     class_means_ : ndarray of shape (len(class_sizes_), len(numeric_))
         Their means less `fill_`, in standard deviations. The other attributes are `TableEncoder`'s.
 
+    Notes
+    -----
+    A cell's total is taken over the model's genes. A gene is left out if it is expressed in under 3
+    training cells, or if its name is repeated in training. One that ``var.feature_is_filtered``
+    marks in a new file counts as absent.
+
     References
     ----------
     The manual's page on single-cell data (docs/cytometry.md) shows it in use.
