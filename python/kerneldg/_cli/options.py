@@ -247,7 +247,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="[COLUMN=]VALUE",
         help="a missing-value code, such as -999, or chol=0 for one column; may be repeated, and "
-        "a model remembers it",
+        "fit stores it in the model",
     )
 
 

@@ -88,7 +88,7 @@ def _add_shared(parser: argparse.ArgumentParser, *, seeded: bool = True) -> None
         metavar="NAME",
         help="of 1NN SVM KPCA KFD L-SVM CCSA DICA SCA CIDG MDA (default: all in the table)",
     )
-    parser.add_argument("--quick", action="store_true", help="check the setup on small grids and data")
+    parser.add_argument("--quick", action="store_true", help="only test the setup, on less data")
     if seeded:
         parser.add_argument("--seed", type=int, default=0, help="for draws and folds (default: 0)")
     parser.add_argument("--no-progress", action="store_true", help="hide the progress bar")

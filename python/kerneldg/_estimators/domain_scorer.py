@@ -112,7 +112,7 @@ def domain_scorer(scoring: Any = None) -> DomainScorer:
 
     Notes
     -----
-    A fold of one class scores NaN under such a score, so split with ``StratifiedGroupKFold``.
+    A fold of one class has no AUC or F1, and scores NaN: split with ``StratifiedGroupKFold``.
     ``OptunaSearchCV`` cannot route `groups`: in your own objective, call ``cross_val_score`` with
     `groups` in its ``params``.
 

@@ -95,6 +95,13 @@ def novelty(model: Any, X: Any) -> Array:
     Returns
     -------
     ndarray of shape (n_new,)
+
+    Notes
+    -----
+    A row's sureness falls from 1 to nearly 0 as its novelty goes from 1.5 to 3, or from 3 to 6 if
+    no domain could be held out. After a `TableEncoder`, it also falls as the missing columns' share
+    of the prediction goes from 50% to 90%. Probabilities flatten with it, and sets and intervals
+    widen. At a sureness of 0.9 or less, ``kerneldg predict`` gives no answer.
     """
     last, X = reaching_last(model, X)
     neighbors, threads = sources_of(last)[0], threads_from(getattr(last, "n_jobs", None))
@@ -158,13 +165,6 @@ class MeasuresNovelty:
 
         Above 1, a row is further out than 99% of the rows of held-out source domains. Its answer
         is then a guess, however sure it looks.
-
-        Notes
-        -----
-        A row's sureness falls from 1 to nearly 0 as its novelty goes from 1.5 to 3, or from 3 to 6
-        if no domain could be held out. After a `TableEncoder`, it also falls as the missing
-        columns' share of the prediction goes from 50% to 90%. Probabilities flatten with it, and
-        sets and intervals widen. ``kerneldg predict`` gives no answer at a sureness of 0.9 or less.
         """
         return novelty(self, X)
 
