@@ -234,7 +234,11 @@ def test_scores_that_single_out_a_class(table, run):
         ("compare data.csv --label kind --methods mda,cigd", 2, "Did you mean cidg"),
         ("compare data.csv --label kind --domain site --scoring f1", 1, "Try f1_macro"),
         ("compare data.csv --label kind --domain site --scoring acuracy", 1, "mean accuracy?"),
-        ("compare data.csv --label kind --domain site --positive 00", 1, "applies only to"),
+        (
+            "compare data.csv --label kind --domain site --positive 00",
+            1,
+            "--positive needs a label",
+        ),
         (
             "compare data.csv --label kind --domain site --methods marginal --scoring neg_log_loss",
             1,

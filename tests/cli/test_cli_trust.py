@@ -341,6 +341,8 @@ def test_check_says_why_each_unread_column_was_left_out(run):
     assert json.loads(on(run, "check", table, "--json")[0])["notes"] == [
         "Not read by the model, as empty or constant in training: 'flat'.",
         "Not read by the model, as identifiers in training: 'patient_id'.",
+        "The file has labels in 'kind', which this check does not use. `kerneldg evaluate` scores "
+        "the model on them.",
     ]
 
 

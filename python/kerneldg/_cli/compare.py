@@ -72,7 +72,7 @@ def add_parser(commands: Any) -> None:
         "--positive",
         metavar="CLASS",
         help="the class that f1, recall and the like are about. Of two classes, the report's "
-        "curves are about this one, or else the one that sorts last. It needs such a --scoring",
+        "curves are about this one, or else the one that sorts last",
     )
     parser.add_argument(
         "--max-folds",
@@ -117,8 +117,10 @@ def _make_scoring(
             near = did_you_mean(name, known)
             raise ValueError(f"--scoring {name!r} is not one of scikit-learn's scorers.{near}")
     if not ONE_SIDED.keys() & names:
-        if positive is not None:
-            raise ValueError(f"--positive applies only to --scoring {', '.join(ONE_SIDED)}.")
+        if positive is not None and len(classes) != 2:
+            raise ValueError("--positive needs a label with two classes.")
+        if positive not in (None, *classes):
+            raise ValueError(f"--positive {positive!r} is not one of {listed(classes)}.")
         return {name: name for name in names} or None, []
     if positive is None and classes in (["0", "1"], ["-1", "1"]):
         positive = "1"

@@ -29,7 +29,7 @@ def add_command(
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
-        description=textwrap.fill(run.__doc__ or summary, 78),
+        description=textwrap.fill(" ".join((run.__doc__ or summary).split()), 78),
         epilog="examples:\n" + "\n".join(f"  kerneldg {name} {line}" for line in examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # an abbreviation would stop working when an option is added
