@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, StratifiedKFold
@@ -73,20 +74,37 @@ def test_duplicate_landmarks_change_nothing():
     assert_allclose(twice.transform(NEW), once.transform(NEW), atol=1e-9)
 
 
-def test_float32_rows_give_nearly_the_float64_model(monkeypatch):
-    X, y, domain = sites(60_000, 5, separation=0.8)
-    single = X.astype(np.float32)
-    exact = UNCALIBRATED(n_landmarks=200).fit(single.astype(float), y, domain)
-    assert_array_equal(
-        UNCALIBRATED(n_landmarks=200).fit(single, y, domain).dual_coef_, exact.dual_coef_
-    )
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda X: X.astype(np.float32),
+        lambda X: X + 1e9,
+        lambda X: X * 1e-60,
+        lambda X: np.where(np.arange(len(X))[:, np.newaxis] == 77, 1e100, X),
+    ],
+    ids=["float32", "far from zero", "in a tiny unit", "a wild row"],
+)
+def test_a_long_pass_gives_nearly_the_float64_model(monkeypatch, stored):
+    X, y, domain = sites(30_000, 5, separation=0.8)
+    X = stored(X)
+    model = UNCALIBRATED(n_landmarks=X[100::150].astype(float))
+    exact = clone(model).fit(X, y, domain)
     monkeypatch.setattr("kerneldg._engine.moments._FLOAT32_FROM_FLOPS", 0)
-    fast = UNCALIBRATED(n_landmarks=200).fit(single, y, domain)
+    fast = model.fit(X, y, domain)
     ours, theirs = fast.fit_state_.moments.second, exact.fit_state_.moments.second
     assert 0 < np.linalg.norm(ours - theirs) < np.finfo(np.float32).eps * np.linalg.norm(theirs)
+    X, y = X[100:], y[100:]
     assert np.abs(fast.predict_proba(X) - exact.predict_proba(X)).mean() < 1e-3
     assert np.mean(fast.predict(X) == exact.predict(X)) > 0.999
     assert abs(fast.score(X, y) - exact.score(X, y)) < 1e-3
+
+
+def test_landmarks_too_far_apart_for_float32_are_summed_in_float64(monkeypatch):
+    apart = X + 1e5 * (domain == 0)[:, np.newaxis]
+    model = UNCALIBRATED(n_landmarks=apart[::5], bandwidth=2.0)
+    exact = clone(model).fit(apart, y, domain)
+    monkeypatch.setattr("kerneldg._engine.moments._FLOAT32_FROM_FLOPS", 0)
+    assert_array_equal(model.fit(apart, y, domain).dual_coef_, exact.dual_coef_)
 
 
 @pytest.mark.parametrize("order", ["shuffled", "by class", "by domain"])

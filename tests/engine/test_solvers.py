@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import kerneldg as kdg
 from kerneldg._engine import exact, lapack, nystrom, terms
-from kerneldg._engine import lapack as kernel_cholesky
 from kerneldg._engine import operators as iterative
 from kerneldg._engine.terms import Term
 from kerneldg._engine.training import Cells
@@ -103,8 +102,8 @@ def test_backward_is_the_transpose_of_forward(term):
 
 
 def test_auto_iterates_on_many_rows_and_factorises_where_that_is_slow(monkeypatch):
-    data, solve, calls = sites(2000), kernel_cholesky.solve, []
-    monkeypatch.setattr(kernel_cholesky, "solve", lambda *a: calls.append(1) or solve(*a))
+    data, solve, calls = sites(2000), lapack.solve, []
+    monkeypatch.setattr(lapack, "solve", lambda *a: calls.append(1) or solve(*a))
     kdg.MDA(n_landmarks=None, calibration=None).fit(*data)
     assert not calls
     hard = {"alpha": 1e8, "bandwidth_scale": 0.5, "calibration": None}

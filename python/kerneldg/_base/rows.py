@@ -128,11 +128,16 @@ def divided(X: Rows, scale: Array) -> Rows:
     return X
 
 
-def near_origin(X: Rows, unit: float) -> Rows:
-    """X in float32 and in this unit, moved so that no offset costs the distances their digits."""
-    mean = X.mean(axis=0)
+@np.errstate(over="ignore")
+def near_origin(X: Rows, unit: float, center: Array | None = None) -> Rows:
+    """X in float32 and in this unit, moved so that no offset costs the distances their digits.
+
+    `center`, in float64, is the mean by default.
+    """
+    mean = X.mean(axis=0) if center is None else center
     if not is_sparse(X):
-        return ((X - mean) / unit).clip(-1e15, 1e15).astype(np.float32)
+        moved = np.multiply(X - mean, 1 / unit, out=np.empty(X.shape, np.float32))
+        return moved.clip(-1e15, 1e15, out=moved)
     X = _sparse.shifted(X, _sparse.offsets_of(X, mean))
     X.data = (X.data / unit).clip(-1e15, 1e15).astype(np.float32)
     return X

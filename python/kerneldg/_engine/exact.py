@@ -13,8 +13,7 @@ from .._base.rows import in_memory, values_per_row
 from .._base.system import has_room
 from .._base.threads import blas_threads, interruptibly
 from . import lapack, operators, terms
-from . import lapack as kernel_cholesky
-from .kernels import KernelSpec, require_square_matrices, training_kernel
+from .kernels import SUITS_FLOAT32, KernelSpec, require_square_matrices, training_kernel
 from .krylov import Krylov, System
 from .lapack import generalized_eigh
 from .operators import RowBasis, StoredKernel, TiledKernel
@@ -88,7 +87,7 @@ class ExactSolver:
         self.cells, self._shared = self._basis.cells, shared
         n, d = training.X.shape[0], values_per_row(training.X)
         self._may_store = way == "direct" or (way == "auto" and has_room(8 * n * (n + 2 * d)))
-        suits = n >= _ITERATE_FROM_ROWS and spec.name in operators.SUITS_FLOAT32
+        suits = n >= _ITERATE_FROM_ROWS and spec.name in SUITS_FLOAT32
         self._tiled: TiledKernel | None = None
         if spec.name == "precomputed" or (self._may_store and not (way == "auto" and suits)):
             self.kernel, self.rows, raw = training_kernel(spec, training.X, threads)
@@ -203,7 +202,7 @@ class ExactSolver:
             Y = self._orthonormal(C, kernel.times(C)) if ridged else C
         else:
             solved = self._iterate(System(lambda Z: Z, shift, C), None)
-            X = solved[0] if solved else kernel_cholesky.solve(self._stored.matrix, shift, C)
+            X = solved[0] if solved else lapack.solve(self._stored.matrix, shift, C)
             if X is None:
                 return None
             kernel = self._tiled or self._stored

@@ -10,6 +10,9 @@ from .._base.rows import dense, in_memory, values_per_row
 from .._base.system import require_memory
 from .lapack import solve_directly
 
+# These kernels' values lie within [0, 1], and depend only on differences between rows.
+SUITS_FLOAT32 = ("rbf", "laplacian")
+
 
 @dataclass(frozen=True)
 class KernelSpec:

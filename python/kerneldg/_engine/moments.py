@@ -13,10 +13,10 @@ import numpy as np
 from .._base import Array, Rows, native, system
 from .._base.messages import Message
 from .._base.native import Kernel
-from .._base.rows import in_memory, row_slices, same_rows
+from .._base.rows import in_memory, is_sparse, near_origin, row_slices
 from .._base.system import require_memory
 from .._base.threads import blas_threads
-from .kernels import KernelSpec
+from .kernels import SUITS_FLOAT32, KernelSpec
 from .training import Cells, Names, Training, group_sums
 
 # Continuous targets, as a few columns whose inner products are their Gaussian kernel.
@@ -153,11 +153,8 @@ _COPIES_OF_THE_SUMS = 6
 
 # A smaller pass takes a fraction of a second in float64, and might as well have its accuracy.
 _FLOAT32_FROM_FLOPS = 2e10
-
-
-def is_long_pass(n_rows: int, width: int) -> bool:
-    """Whether float32 rows are worth summing in float32."""
-    return n_rows * width**2 >= _FLOAT32_FROM_FLOPS
+# Farther than this many bandwidths from the centre, float32 has too few digits for a distance.
+_FLOAT32_REACH = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,14 +185,17 @@ class FeatureMap:
         columns = np.r_[landmarks, len(self.shift) : self.width]
         return replace(self, rows=self.rows[landmarks], shift=self.shift[landmarks]), columns
 
-    def suits_float32(self, training: Training) -> bool:
-        """Whether to sum these rows' features in float32, which is twice as fast."""
-        return (
-            training.X.dtype == np.float32
-            and is_long_pass(len(training.labels), self.width)
-            and self.kernel.name in ("rbf", "laplacian")  # the others' values are unbounded
-            and same_rows(self.rows.astype(np.float32), self.rows)
-        )
+    def float32_center(self, n_rows: int) -> Array | None:
+        """The origin about which to sum in float32, which is twice as fast, if that will do."""
+        if (
+            n_rows * self.width**2 < _FLOAT32_FROM_FLOPS
+            or self.kernel.name not in SUITS_FLOAT32
+            or is_sparse(self.rows)
+        ):
+            return None
+        center = np.median(self.rows, axis=0)
+        reach = np.hypot.reduce(self.rows - center, axis=1, initial=0).max() / self.kernel.bandwidth
+        return np.asarray(center) if reach <= _FLOAT32_REACH else None
 
     @property
     def width(self) -> int:
@@ -224,13 +224,18 @@ class Moments:
         width = features.width
         pieces: list[tuple[Cells, Array]] = []
         seconds = {True: np.zeros((0, 0)), False: np.zeros((0, 0))}
-        single, deflation = features.suits_float32(training), Deflation.none(len(features.shift))
-        if single:
-            deflation = Deflation.of(features.kernel, features.rows, features.shift)
-        landmarks, shift = features.rows[deflation.order], deflation.shift(features.shift)
+        kernel, landmarks = features.kernel, features.rows
+        unit, deflation = kernel.bandwidth, Deflation.none(len(features.shift))
+        center = (
+            None if is_sparse(training.X[:1]) else features.float32_center(len(training.labels))
+        )
+        if center is not None:
+            deflation = Deflation.of(kernel, landmarks, features.shift)
+            kernel, landmarks = replace(kernel, bandwidth=1.0), near_origin(landmarks, unit, center)
+        landmarks, shift = landmarks[deflation.order], deflation.shift(features.shift)
         for rows in row_slices(training.X):
             chunk = training.take(rows)
-            X = in_memory(chunk.X, np.float32 if single else np.float64)
+            X = in_memory(chunk.X) if center is None else near_origin(chunk.X[:], unit, center)
             cells, cell = Cells.of(chunk.labels, chunk.domains, chunk.weights)
             _require_room_for(len(cells), width)
             sums, extra = np.zeros((len(cells), width)), np.empty((len(cell), 0))
@@ -240,7 +245,8 @@ class Moments:
                 if not seconds[labelled].size:
                     seconds[labelled] = np.zeros((width, width))
                 part = cells.is_labelled[cell] == labelled
-                features.kernel.add_moments(
+                part = slice(None) if part.all() else part
+                kernel.add_moments(
                     X[part],
                     landmarks,
                     shift,
@@ -257,7 +263,7 @@ class Moments:
         (cells, sums), rounding = pieces[0], 0.0
         for labelled, lower in seconds.items():
             second = _mirrored(lower)
-            if single and second.size:
+            if center is not None and second.size:
                 rounding += deflation.rounding(second, cells.n_rows)
                 second = deflation.restore(deflation.restore(second).T)
             seconds[labelled] = second

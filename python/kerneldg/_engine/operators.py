@@ -15,6 +15,7 @@ from .._base.rows import near_origin
 from .._base.system import has_room, progress_bar, require_memory
 from .._base.threads import blas_threads
 from . import lapack
+from .kernels import SUITS_FLOAT32
 from .krylov import REMEMBERED_STEPS, ConjugateResiduals, Operator, System, size_of
 from .moments import Response, ResponseMap
 from .problem import Discriminant
@@ -158,8 +159,6 @@ _FIRST_VERDICT = 6
 # Half of the float32 matrix is kept, up to this size. Beyond it, only if it is dear to compute.
 _STORED_BYTES = 1.2e9
 _DEAR_COLUMNS = 100
-# These kernels' values lie within [0, 1], and depend only on differences between rows.
-SUITS_FLOAT32 = ("rbf", "laplacian")
 
 # Of the preconditioner: its rank over the root of the rows, and what keeps its factor in float32.
 _RANK_PER_ROOT = 5

@@ -29,7 +29,6 @@ class Census:
     cells: Cells
     first: Array  # (d,), any one row
     varies: Array  # (d,)
-    single: bool  # whether the rows are float32
 
     @staticmethod
     def of(training: Training) -> "Census":
@@ -42,13 +41,13 @@ class Census:
             if varies.all():
                 break
         cells = Cells.of(training.labels, training.domains, training.weights)[0]
-        return Census(training.names, cells, first, varies, precision(X) == np.float32)
+        return Census(training.names, cells, first, varies)
 
     def __add__(self, other: "Census") -> "Census":
         names = self.names | other.names
         cells = Cells.merged([own.names.recode_cells(names, own.cells) for own in (self, other)])[0]
         varies = self.varies | other.varies | (self.first != other.first)
-        return Census(names, cells, self.first, varies, self.single and other.single)
+        return Census(names, cells, self.first, varies)
 
     def varying(self, X: Rows) -> Rows:
         return X if self.varies.all() else X[:, np.flatnonzero(self.varies)]

@@ -13,7 +13,7 @@ from .._base.threads import blas_threads
 from .._engine import fit as engine
 from .._engine.averages import Averages
 from .._engine.fit import Specification
-from .._engine.kernels import KernelSpec
+from .._engine.kernels import SUITS_FLOAT32, KernelSpec
 from .._engine.lapack import solve_positive
 from .._engine.linear import landmark_ridge
 from .._engine.moments import (
@@ -25,7 +25,6 @@ from .._engine.moments import (
     require_room_for_landmarks,
 )
 from .._engine.nystrom import LandmarkSolver
-from .._engine.operators import SUITS_FLOAT32
 from .._engine.sampling import Sample, row_hashes
 from .._engine.training import UNLABELLED, Names, Source, Training
 from .._engine.weights import ClassWeight, balancing, class_masses, weigh_classes
@@ -40,7 +39,6 @@ from .landmarks import (
     USUAL,
     FoldMoments,
     Grouping,
-    in_float32,
     moments_of,
     sample_for,
     usual_count,
@@ -153,13 +151,18 @@ def choose_count(
         folds = folds_of(grouping)
 
 
+@np.errstate(over="ignore")
+def _in_float32(X: Rows) -> Rows:
+    return X.astype(np.float32).astype(np.float64)
+
+
 def _count_among(hashes: Array, block: Training) -> int:
-    return int(np.isin(row_hashes(block.X, 0, in_float32), hashes).sum())
+    return int(np.isin(row_hashes(block.X, 0, _in_float32), hashes).sum())
 
 
 def _has_none_of(source: Source, landmarks: Rows) -> bool:
     """Whether no landmark is a training row, even one that was kept in float32."""
-    return not source.total(partial(_count_among, row_hashes(landmarks, 0, in_float32)))
+    return not source.total(partial(_count_among, row_hashes(landmarks, 0, _in_float32)))
 
 
 class LandmarkFit:

@@ -15,13 +15,7 @@ from .._base import Array, Rows
 from .._base.native import Kernel
 from .._base.system import progress_bar
 from .._engine.averages import Averages
-from .._engine.moments import (
-    FeatureMap,
-    Moments,
-    ResponseMap,
-    is_long_pass,
-    require_room_for_landmarks,
-)
+from .._engine.moments import FeatureMap, Moments, ResponseMap, require_room_for_landmarks
 from .._engine.nystrom import LandmarkSolver
 from .._engine.sampling import Sample
 from .._engine.training import Source, Training
@@ -34,11 +28,6 @@ USUAL, FEWEST, MOST = 384, 48, 3072
 _SAMPLED, _SAMPLE_ROWS = 32, (4000, 48_000)
 # The median distance among this many rows is within about 2% of that among all.
 MEDIAN_ROWS = 600
-
-
-@np.errstate(over="ignore")
-def in_float32(X: Rows) -> Rows:
-    return X.astype(np.float32).astype(np.float64)
 
 
 def sample_for(
@@ -77,25 +66,12 @@ class Grouping:
     def averages(self) -> Averages:
         require_room_for_landmarks(self.count)
         fold = self.trial.fold_of_row * self.by_fold
-        averages = Averages.of(self.sample, fold, self.count, self.seed)
-        return replace(averages, rows=in_float32(averages.rows)) if self._is_single else averages
-
-    @property
-    def _is_single(self) -> bool:
-        """Whether the pass over all rows should run in float32, which must hold the landmarks."""
-        census = self.sample.census
-        return census.single and is_long_pass(census.cells.n_rows, self.count)
+        return Averages.of(self.sample, fold, self.count, self.seed)
 
     @cached_property
     def of_folds(self) -> list[tuple[Array, Rows | None]]:
         """`Averages.without` for each fold."""
         return [self.averages.without(fold.train) for fold in self.trial.folds]
-
-    def scaled(self, scale: Callable[[Rows], Rows]) -> Rows:
-        """The landmarks, after a scaling of the columns."""
-        landmarks = scale(self.averages.rows)
-        moved = landmarks is not self.averages.rows
-        return in_float32(landmarks) if moved and self._is_single else landmarks
 
     def folds(
         self,
@@ -108,10 +84,10 @@ class Grouping:
     ) -> "FoldMoments":
         """`rows` are the sample's, with their weights. `scale` has been applied to them.
 
-        `landmarks` are `scaled(scale)`, for several kernels to share.
+        `landmarks` are the averages after `scale`, for several kernels to share.
         """
         averages = self.averages
-        landmarks = self.scaled(scale) if landmarks is None else landmarks
+        landmarks = scale(averages.rows) if landmarks is None else landmarks
         features = FeatureMap.of(kernel, landmarks, response, averages.free_of_rows, threads)
         own = [(kept, moved if moved is None else scale(moved)) for kept, moved in self.of_folds]
         return FoldMoments(features, replace(self.trial, data=rows), own, threads)

@@ -210,7 +210,7 @@ class Bases:
                 steps += (Scale(np.zeros(rows.n_columns), 1 / self.relevance(fold)),)
             elif basis.on_quantiles:
                 steps = (quantiles_of(rows.X[self.grouping.sample.spread_evenly(_QUANTILE_ROWS)]),)
-            landmarks = self.grouping.scaled(partial(through, (self.units, *steps)))
+            landmarks = through((self.units, *steps), self.grouping.averages.rows)
             return steps, replace(rows, X=through(steps[-1:], rows.X)), landmarks
 
         key = basis.on_quantiles, basis.by_relevance

@@ -79,8 +79,9 @@ class MDA(SupervisedProjection):
     48,000. It favours small classes and domains. A seeded hash of a row's values decides, so the
     order of the rows does not matter. Each fold of a search or of `compare` has its own landmarks.
 
-    **Precision.** Large float32 input is summed in float32, so fits in different chunks agree
-    closely rather than to rounding. Pass float64 where that matters.
+    **Precision.** A long pass over dense rows is summed in float32, about the landmarks' centre:
+    from 136,000 rows with 384 landmarks, or 20,000 with 1,000. Fits in different chunks then agree
+    to about 0.001 in a probability, not to rounding. Shorter chunks are summed in float64.
 
     **Exact fits** of MDA, `KFD` and `CIDG` solve one linear system. The "iterative" solver uses
     block conjugate residuals with a Nyström preconditioner of rank ``5 sqrt(n)``, to a relative
