@@ -12,6 +12,7 @@ from inspect import cleandoc, isclass, ismodule, signature
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
@@ -154,6 +155,20 @@ def test_the_cytometry_guide_runs_and_shows_what_it_says():
     assert Path("frequencies.csv").read_text(encoding="utf-8").startswith(shown.lstrip())
     last = pd.read_csv("cells.csv").query("file == 'donor6.fcs'")
     assert (last.prediction == names["gate"] + 1).mean() > 0.95
+
+
+def test_the_commands_of_the_readme_run():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 4)), columns=[*"abcd"])
+    table = table.assign(disease=table.a > rng.normal(size=300), hospital=[*"xyz"] * 100)
+    table[:-60].to_csv("data.csv", index=False)
+    table[-60:].drop(columns="hospital").to_csv("labelled.csv", index=False)
+    table[-60:][[*"abcd"]].to_csv("new.csv", index=False)
+    _, commands = blocks(ROOT / "README.md", "sh")
+    for words in filter(None, (shlex.split(line, comments=True) for line in commands.splitlines())):
+        assert (words[0], main(words[1:])) == ("kerneldg", 0), words
+    assert len(pd.read_csv("answers.csv")) == 60
+    assert list(kdg.load("local.kdg").feature_names_in_) == [*"abcd"]
 
 
 def test_every_command_in_the_manual_parses():

@@ -135,7 +135,7 @@ def test_info_weighs_the_columns_by_name(run, capsys):
     table[[*"uvwxyz"]] = np.random.default_rng(1).normal(size=(300, 6))
     table.drop(columns="level").to_csv("data.csv", index=False)
     assert main(["fit", "data.csv", "--label=ill", "--domain=site", "-o", "m.kdg"]) == 0
-    assert re.search("weighs .*sugar 1.00, ", capsys.readouterr().out)
+    assert re.search(r"weighs +((sugar|age|sex) (1.00|0.9\d), ){3}", capsys.readouterr().out)
     assert main(["info", "m.kdg", "--json"]) == 0
     weights = json.loads(capsys.readouterr().out)["column_weights"]
     assert weights["sugar"] > 2 * np.median([weights[name] for name in "uvwxyz"])
