@@ -238,9 +238,12 @@ class OneOf(Type):
         return self.name
 
 
-NUMBER, INTEGER = Plain("number", float), Plain("integer", int)
-TEXT, BOOLEAN = Plain("text", str), Plain("boolean", bool)
-VALUE, LABELS = Type(), Labels()
+NUMBER: Type = Plain("number", float)
+INTEGER: Type = Plain("integer", int)
+TEXT: Type = Plain("text", str)
+BOOLEAN: Type = Plain("boolean", bool)
+VALUE: Type = Type()
+LABELS: Type = Labels()
 
 
 def floats(axes: str) -> Numbers:
@@ -285,7 +288,7 @@ class SparseRows:
         return X
 
 
-SPARSE_ROWS = OneOf("sparse_rows").add(
+SPARSE_ROWS: OneOf = OneOf("sparse_rows").add(
     "sparse_rows",
     SparseRows,
     n_columns=INTEGER,
