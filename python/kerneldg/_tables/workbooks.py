@@ -405,7 +405,8 @@ def _ods_value(value: Any) -> Any:
     return None if value == "" else value if type(value) in (str, int, float) else as_text(value)
 
 
-def _ods_rows(sheet: Any, path: Path, marks: Marks) -> Iterator[Row]:
+def _ods_rows(book: Any, name: str, path: Path, marks: Marks) -> Iterator[Row]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)  # `marks` has them
     grid = [list(map(_ods_value, row)) for row in sheet.to_python(skip_empty_area=False)]
     for line, column in marks.unsaved:
         grid += [[] for _ in range(line - len(grid))]
@@ -433,10 +434,10 @@ def read_ods(path: Path, options: ReadOptions) -> Iterator[Chunk]:
             Sheet(
                 about.name,
                 about.visible == calamine.SheetVisibleEnum.Visible,
-                _ods_rows(book.get_sheet_by_name(about.name), path, own),
+                _ods_rows(book, about.name, path, own),
             )
             for about, own in zip(book.sheets_metadata, marks, strict=True)
         ]
     i = choose_sheet(sheets, path, options)
-    rows = _ods_rows(book.get_sheet_by_name(sheets[i].title), path, marks[i])
+    rows = _ods_rows(book, sheets[i].title, path, marks[i])
     yield from _table(rows, marks[i], path, options)
