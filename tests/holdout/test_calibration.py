@@ -174,6 +174,15 @@ def test_the_factor_that_made_the_labels_is_found(factor):
     assert found == pytest.approx(factor, rel=0.08)
 
 
+@pytest.mark.parametrize("step", [1, 3])
+def test_offsets_within_sampling_error_do_not_decide_the_labels(step):
+    """No held-out domain of these is answered above chance, so probabilities are nearly flat."""
+    X, y, site = (part[::step] for part in kdg.datasets.make_synthetic(random_state=0))
+    ours, plain = (kdg.MDA(calibration=kind).fit(X, y, site) for kind in ("auto", None))
+    assert ours.predict_proba(X).max() < 0.5
+    assert_array_equal(ours.predict(X), plain.predict(X))
+
+
 def test_a_tight_fit_loses_its_false_certainty():
     plain, ours = fit_both(kdg.MDA(bandwidth_scale=0.3, alpha=1e4), X, Y, DOMAIN)
     before, after = (log_loss(Y_NEW, model.predict_proba(NEW)) for model in (plain, ours))

@@ -82,15 +82,16 @@ def _slack(probabilities: Array, rows: Training, totals: Array) -> Array:
 
     Each domain favours classes of its own, and with few domains that would pass for a bias. To
     follow it cost half a point of accuracy on 15 real sets. A rare class gets next to no slack.
+    The error is at least that of sampling the rows, which a few domains can fall short of by luck.
     """
     _, domains = np.unique(rows.domains, return_inverse=True)
     count, errors = domains.max() + 1, -probabilities
     errors[np.arange(len(errors)), rows.labels] += 1
     squares = (group_sums(errors, domains, count, rows.masses) ** 2).sum(axis=0)
+    sampling = rows.masses @ (probabilities * (1 - probabilities))
+    error = np.sqrt(np.maximum(squares * count / max(count - 1, 1), sampling))
     common = np.minimum(totals / totals.mean(), 1)
-    return np.asarray(
-        np.minimum(np.sqrt(squares * count / max(count - 1, 1)), _MOST_SLACK * totals * common**2)
-    )
+    return np.asarray(np.minimum(error, _MOST_SLACK * totals * common**2))
 
 
 def tempered(head: Head, scores: Array, rows: Training) -> Temperature:
