@@ -77,18 +77,19 @@ def _offsets(scores: Array, totals: Array, weights: Array, slack: Array | float)
     return offsets
 
 
-def _slack(probabilities: Array, rows: Training, totals: Array) -> Array:
+def _slack(probabilities: Array, rows: Training, totals: Array, unit: float) -> Array:
     """By how much each class's total may be missed: its standard error between domains.
 
     Each domain favours classes of its own, and with few domains that would pass for a bias. To
     follow it cost half a point of accuracy on 15 real sets. A rare class gets next to no slack.
     The error is at least that of sampling the rows, which a few domains can fall short of by luck.
+    A weight of 1 stands for `unit` rows.
     """
     _, domains = np.unique(rows.domains, return_inverse=True)
     count, errors = domains.max() + 1, -probabilities
     errors[np.arange(len(errors)), rows.labels] += 1
     squares = (group_sums(errors, domains, count, rows.masses) ** 2).sum(axis=0)
-    sampling = rows.masses @ (probabilities * (1 - probabilities))
+    sampling = rows.masses @ (probabilities * (1 - probabilities)) / unit
     error = np.sqrt(np.maximum(squares * count / max(count - 1, 1), sampling))
     common = np.minimum(totals / totals.mean(), 1)
     return np.asarray(np.minimum(error, _MOST_SLACK * totals * common**2))
@@ -101,11 +102,12 @@ def tempered(head: Head, scores: Array, rows: Training) -> Temperature:
     """
     if not len(known := np.flatnonzero(np.isfinite(scores[np.arange(len(scores)), rows.labels]))):
         return Temperature(head, 1.0)
+    unit = max(float(rows.masses[known].mean()), 1)
     scores, rows = scores[known], rows.take(known).with_mean_weight_one()
     weights, totals = rows.masses, np.bincount(rows.labels, rows.masses, scores.shape[1])
     factor = inverse_temperature(scores, rows.labels, weights)
     exact = _offsets(factor * scores, totals, weights, 0)
-    slack = _slack(softmax(factor * scores + exact), rows, totals)
+    slack = _slack(softmax(factor * scores + exact), rows, totals, unit)
     slack[totals == 0] = np.inf  # for a class that was never held out
     if (offsets := _offsets(factor * scores, totals, weights, slack)).any():
         factor = inverse_temperature(scores, rows.labels, weights, offsets)
