@@ -8,7 +8,7 @@ CPP := $(shell find cpp examples -name '*.cpp' -o -name '*.hpp')
 WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH"
 SITE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: demo test test-quick test-deep lint bench docs example libcxx sanitize wheel windows build clean
+.PHONY: demo test test-slow test-quick test-deep lint bench docs example libcxx sanitize wheel windows build clean
 
 demo: build
 	$(BIN)/kerneldg demo
@@ -18,7 +18,10 @@ PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=10 \
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 test: build $(VENV)/.extra-test $(VENV)/.anndata
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+test-slow: build $(VENV)/.extra-test
+	$(PYTEST) -m slow
 
 # A file or two for each layer.
 QUICK := test_structure test_datasets base/test_native reference/test_reference \
@@ -27,7 +30,7 @@ QUICK := test_structure test_datasets base/test_native reference/test_reference 
 	paper/test_reproduce_authors cli/test_cli_deploy
 
 test-quick: build $(VENV)/.extra-test
-	$(PYTEST) $(QUICK:%=tests/%.py) -k "not rerun and not other_openmp"
+	$(PYTEST) $(QUICK:%=tests/%.py) -m "not slow"
 
 # The Hypothesis tests of the core and of the methods, on new examples, at each instruction level.
 EXAMPLES ?= 1000

@@ -10,13 +10,15 @@ REPEATS = ("sparse_matrix", "readonly_memmap=True", "transformer_data_not_an_arr
 
 
 def with_checks(estimators, expected_failures):
-    """The first estimator gets every check. All do if KERNELDG_ALL_CHECKS is set."""
+    """The first estimator gets every check. The others' are slow tests, less the repeats."""
     every = parametrize_with_checks(estimators, expected_failed_checks=expected_failures)
     (names, cases), name_of = every.args, every.kwargs["ids"]
-
-    def wanted(case):
-        estimator, check = getattr(case, "values", case)
+    chosen = []
+    for case in cases:
+        (estimator, check), marks = getattr(case, "values", case), getattr(case, "marks", ())
         repeats = any(word in name_of(check) for word in REPEATS)
-        return estimator is estimators[0] or not repeats or "KERNELDG_ALL_CHECKS" in os.environ
-
-    return pytest.mark.parametrize(names, list(filter(wanted, cases)), ids=name_of)
+        if estimator is estimators[0]:
+            chosen.append(case)
+        elif not repeats or "KERNELDG_ALL_CHECKS" in os.environ:
+            chosen.append(pytest.param(estimator, check, marks=[*marks, pytest.mark.slow]))
+    return pytest.mark.parametrize(names, chosen, ids=name_of)

@@ -109,6 +109,7 @@ def test_page_examples(page):
     run_python(page)
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_shows_what_it_says():
     names = run_python(TUTORIAL)
     result = names["result"]

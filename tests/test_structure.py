@@ -122,6 +122,7 @@ assert not {"torch", "dask", "matplotlib", "onnx", "openpyxl"} & set(sys.modules
 @pytest.mark.parametrize(
     "order", ["kerneldg._base.native, sklearn, torch", "torch, sklearn, kerneldg._base.native"]
 )
+@pytest.mark.slow
 def test_works_beside_other_openmp_runtimes_and_obeys_threadpoolctl(order):
     code = f"""
 import {order}

@@ -362,6 +362,7 @@ def test_the_level_is_the_widest_that_is_allowed():
     "level",
     [name for name in native.config()["simd_available"] if name != native.config()["simd"]],
 )
+@pytest.mark.slow
 def test_rerun_at_another_level(level):
     options = ["-q", "-p", "no:cacheprovider", "-k", "not rerun and not unknown_level"]
     result = run_at_level(level, "-m", "pytest", __file__, *options)

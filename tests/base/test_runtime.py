@@ -114,6 +114,7 @@ def test_fork_after_a_threaded_fit():
 
 
 @posix_only
+@pytest.mark.slow
 def test_ctrl_c_stops_a_long_fit_and_keeps_the_earlier_model():
     command = [sys.executable, "-c", PRELUDE + INTERRUPT]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:

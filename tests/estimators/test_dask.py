@@ -98,6 +98,7 @@ def test_a_shuffle_between_workers_keeps_rows_with_their_labels(client):
             model.fit(apart, labels, labels)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_during_the_fit_changes_nothing(client, tmp_path):
     marker = tmp_path / "killed"
 
@@ -115,6 +116,7 @@ def test_a_worker_killed_during_the_fit_changes_nothing(client, tmp_path):
 
 
 @pytest.mark.parametrize("make", [kdg.AutoClassifier, kdg.AutoRegressor])
+@pytest.mark.slow
 def test_an_ensemble_outlives_a_worker_and_is_that_of_memory(client, tmp_path, monkeypatch, make):
     monkeypatch.setattr("kerneldg._holdout.landmarks._SAMPLE_ROWS", (300, 300))
     monkeypatch.setattr("kerneldg._holdout.landmarks.USUAL", 48)
