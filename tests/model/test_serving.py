@@ -70,7 +70,8 @@ def assert_same_trust(model, rows, coverage):
             found = getattr(frozen, f"predict_{name}")(rows, coverage)
         else:
             found = getattr(frozen, name)(rows)
-        assert_allclose(found, expected, rtol=0, atol=1e-9, strict=True)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", served_models.DOUBTING)

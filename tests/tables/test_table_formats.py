@@ -242,6 +242,8 @@ FOREIGN = [
 
 @pytest.mark.parametrize(("kind", "content"), FOREIGN, ids=[kind for kind, _ in FOREIGN])
 def test_another_format_is_named_whatever_the_file_is_called(path, kind, content):
+    if kind in ("SPSS", "SAS"):
+        pytest.importorskip("pyreadstat")
     path.write_bytes(content)
     with pytest.raises(ValueError, match=f"table is .*{kind}"):
         training(path, roles=Roles("1", "2"))

@@ -106,7 +106,7 @@ def learn_prior(trial: Trial, answers: Array, scale: Array, seed: int, threads: 
         losses = -np.log(np.take_along_axis(P, labels[np.newaxis, :, n:, np.newaxis], -1) + 1e-3)
     else:
         errors = (values[trial.rows] - answers)[places][..., np.newaxis]
-        weights = np.linalg.solve(covariance[..., :n, :] + np.eye(n), errors[:, :n])
+        weights = np.linalg.solve(covariance[..., :n, :] + np.eye(n), errors[np.newaxis, :, :n])
         losses = (covariance[..., n:, :] @ weights - errors[:, n:]) ** 2
     of_offsets, of_function = grid[losses.mean(axis=(1, 2, 3)).argmin()].ravel().tolist()
     return Prior(kernel.bandwidth, of_offsets, of_function)
