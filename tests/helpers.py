@@ -1,6 +1,7 @@
 """Data and comparisons that several test files use."""
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
 from kerneldg._holdout.scoring import Predictions
 from kerneldg._study.comparison import Comparison, KeptAnswers
@@ -13,6 +14,11 @@ def sites(n=120, d=4, classes=3, domains=3, seed=0, separation=1.5):
     y[:classes], domain[-domains:] = np.arange(classes), np.arange(domains)
     X = rng.normal(size=(n, d)) + separation * rng.normal(size=(classes, d))[y]
     return X + 0.5 * rng.normal(size=(domains, d))[domain], y, domain
+
+
+def penalty(C):
+    """For `LogisticRegression`, which takes alpha in place of C from scikit-learn 1.10."""
+    return {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
 
 
 def assert_same_features(actual, expected, tolerance):

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 import kerneldg as kdg
+from helpers import penalty
 from kerneldg._cli.main import main
 
 
@@ -60,7 +61,7 @@ def test_the_scores_match_other_libraries(models):
     (site,) = kdg.evaluate(model, X, new.ill).sites
     p, called = model.predict_proba(X)[:, 1], model.predict(X) == "yes"
     wilson = binomtest(int((called == ill).sum()), 200).proportion_ci(method="wilson")
-    slope = LogisticRegression(C=1e9, tol=1e-9).fit(logit(p)[:, None], ill).coef_.item()
+    slope = LogisticRegression(**penalty(1e9), tol=1e-9).fit(logit(p)[:, None], ill).coef_.item()
     assert site.scores["accuracy"][1:3] == pytest.approx(tuple(wilson))
     assert site.scores["ROC AUC"].value == pytest.approx(roc_auc_score(ill, p))
     assert site.scores["log loss"].value == pytest.approx(log_loss(ill, p))

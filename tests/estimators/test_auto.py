@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 
 import kerneldg as kdg
-from helpers import sites
+from helpers import penalty, sites
 from kerneldg._engine.training import Training
 from kerneldg._estimators.ensemble import members as knots
 from kerneldg._holdout import landmarks
@@ -45,7 +45,7 @@ def test_a_members_score_is_its_accuracy_on_held_out_domains():
     for out in domain == np.arange(3)[:, None]:
         rows = X / column_units(X)
         rows /= np.sqrt(2 * rows[~out].var(axis=0).sum())
-        member = LogisticRegression(C=5, tol=1e-8).fit(rows[~out], y[~out])
+        member = LogisticRegression(**penalty(5), tol=1e-8).fit(rows[~out], y[~out])
         scores.append(member.score(rows[out], y[out]))
     found = model.summary()["logistic, linear, C = 5", "held-out accuracy"]
     assert_allclose(found, np.mean(scores))

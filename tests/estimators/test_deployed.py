@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 
 import kerneldg as kdg
 from estimator_checks import with_checks
+from helpers import penalty
 from kerneldg import PooledLogisticClassifier, PooledRidgeRegressor, PooledSVMClassifier
 
 
@@ -119,7 +120,7 @@ def test_the_logistic_is_tuned_by_scikit_learns_log_loss(classes):
 def test_coefficients_are_in_the_columns_own_units():
     X, y, site = rows(3)
     ours = PooledLogisticClassifier(C=0.5, standardize=True).fit(X, y, groups=site)
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(C=0.5)).fit(X, y)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(**penalty(0.5))).fit(X, y)
     assert_allclose(X @ ours.coef_.T + ours.intercept_, theirs.decision_function(X), atol=1e-9)
     X, y, site = amounts()
     ours = PooledRidgeRegressor(alpha=7, standardize=True).fit(X, y, groups=site)

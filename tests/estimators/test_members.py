@@ -10,7 +10,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 
 import kerneldg as kdg
-from helpers import sites
+from helpers import penalty, sites
 from kerneldg._engine import linear as logistic
 from kerneldg._engine.training import Names, Training
 from kerneldg._estimators.ensemble.members import LINEAR, RBF, Bases, Member, fit_members
@@ -52,7 +52,9 @@ def test_logistic_members_are_scikit_learns(monkeypatch, basis, rows, form):
     else:
         gamma, landmarks = 0.5 / features.kernel.bandwidth**2, features.rows
         Z = Nystroem(gamma=gamma, n_components=len(landmarks)).fit(landmarks).transform(scaled)
-    peer = LogisticRegression(C=5, tol=1e-9, max_iter=1000).fit(Z, y, sample_weight=WEIGHTS)
+    peer = LogisticRegression(**penalty(5), tol=1e-9, max_iter=1000).fit(
+        Z, y, sample_weight=WEIGHTS
+    )
     assert_allclose(found, peer.predict_proba(Z), atol=0.02)  # it stops early
     monkeypatch.setattr(logistic, "_MOST_STEPS", 1000)
     monkeypatch.setattr(logistic, "_TOLERANCE", 0)

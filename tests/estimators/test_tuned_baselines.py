@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import kerneldg as kdg
-from helpers import sites
+from helpers import penalty, sites
 from kerneldg._cli.main import main
 from kerneldg._estimators import baselines as tuned
 
@@ -44,7 +44,8 @@ def test_ridge_and_logistic_regression_equal_a_grid_search(monkeypatch):
     assert_allclose(ours.predict(rows), theirs.predict(rows))
     ours = kdg.PooledLogisticClassifier(scoring="neg_log_loss").fit(rows, y, domain)
     model = make_pipeline(StandardScaler(), LogisticRegression())
-    theirs = searched(model, {"logisticregression__C": [1e-4, 1 / 3]}, rows, y, "neg_log_loss")
+    grid = {"logisticregression": [LogisticRegression(**penalty(C)) for C in (1e-4, 1 / 3)]}
+    theirs = searched(model, grid, rows, y, "neg_log_loss")
     assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows))
 
 

@@ -13,7 +13,7 @@ from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import kerneldg as kdg
-from helpers import comparison_of, sites
+from helpers import comparison_of, penalty, sites
 from kerneldg._estimators import baselines
 from kerneldg._holdout.scoring import Predictions
 from kerneldg._study.new_site import ScoreRange, own_interval
@@ -109,7 +109,9 @@ def test_the_logistic_baseline_is_tuned_by_log_loss(monkeypatch):
     rows = (X - X.mean(axis=0)) / X.std(axis=0)
 
     def loss(C):
-        models = [LogisticRegression(C=C).fit(rows[ids != s], labels[ids != s]) for s in range(3)]
+        models = [
+            LogisticRegression(**penalty(C)).fit(rows[ids != s], labels[ids != s]) for s in range(3)
+        ]
         risks = [m.predict_proba(rows[ids == s]) for s, m in enumerate(models)]
         return sum(log_loss(labels[ids == s], risk) for s, risk in enumerate(risks))
 

@@ -43,7 +43,9 @@ def run(tmp_path_factory, table):
 def test_classes_and_curves_are_scikit_learns(run):
     html, kept = run[0], run[1].query("method == 'mda'")
     found = folded(html, "classes", "mda")
-    expected = np.array(metrics.precision_recall_fscore_support(kept.label, kept.prediction))
+    expected = np.array(
+        metrics.precision_recall_fscore_support(kept.label, kept.prediction, average=None)
+    )
     shown = [[float(c[:-1]) / 100 for c in row[2:]] for row in cells(found)[1:]]
     recall = expected[1]
     np.testing.assert_allclose(shown, np.c_[recall, recall[::-1], *expected[[0, 2]]], atol=5.1e-4)
@@ -58,7 +60,9 @@ def test_classes_and_curves_are_scikit_learns(run):
 def test_calibration_is_scikit_learns():
     p, draw = np.random.default_rng(0).random((2, 500))
     stated, seen, _ = reliability(draw < p**2, p, np.ones(500))
-    np.testing.assert_allclose([seen, stated], calibration_curve(draw < p**2, p, n_bins=10))
+    np.testing.assert_allclose(
+        [seen, stated], calibration_curve(draw < p**2, p, n_bins=10, strategy="uniform")
+    )
 
 
 def test_the_forest_has_students_interval(run):

@@ -50,7 +50,7 @@ def _describe(report: dict[str, Any]) -> str:
     lines = [f"To expect at this site, by cross-validation on {counted(report['n_rows'], 'row')}:"]
     lines += aligned(grid)
     if after[loss := [*before][-1]] >= before[loss]:
-        lines.append("These rows show no gain from the update.")
+        lines.append("No gain is shown, so keep the first model until you have more labels.")
     return "\n".join(lines)
 
 

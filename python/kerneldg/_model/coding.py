@@ -37,7 +37,8 @@ from .._base.text import (
 # A value is unusual this many deviations from its column's mean.
 _UNUSUAL = 3
 # Far zeros or short codes in a smaller share of new rows are slips, and are read as missing.
-_SLIPS = 0.02
+# So is a single one, among more rows than the second number.
+_SLIPS, _ROWS_FOR_A_SLIP = 0.02, 10
 # Fewer rows of unknown categories are new kinds, and no sign of another coding.
 _FEWEST_UNKNOWN = 10
 
@@ -112,7 +113,7 @@ def screen_new_numbers(
                 uncoded = ~np.isin(np.delete(rows, j, axis=1), [0, *CODES])
                 if 2 * np.count_nonzero(uncoded & (np.abs(own) > _UNUSUAL)) > own.size:
                     continue
-                if count >= _SLIPS * len(column):
+                if count >= _SLIPS * len(column) and (count > 1 or len(column) <= _ROWS_FOR_A_SLIP):
                     refuse_code(names[j], code, "every training value")
             warn_of_code(names[j], code)
             column[column == code] = np.nan

@@ -309,7 +309,7 @@ def _judged(name: str, rows: Answered, model: Model, *, refused: bool) -> SiteEv
     findings = [*_misjudged_class(classes, n), *_findings(scores, len(names))]
     if refused:
         findings.append("a column differs plainly from the training data")
-    lacking = f"fewer than {_ROWS_TO_HOLD} rows have one" if n < _ROWS_TO_HOLD else ""
+    lacking = f"that takes {_ROWS_TO_HOLD} labelled rows" if n < _ROWS_TO_HOLD else ""
     if names and not lacking:
         ranked = scores.get("ROC AUC")
         if n - np.bincount(rows.truth).max() < _MINORITY_TO_HOLD:

@@ -109,6 +109,8 @@ def column_weights(fitted: Any) -> dict[str, float] | None:
 def describe_weights(weights: dict[str, float]) -> str:
     """The heaviest columns first."""
     order = sorted(weights.items(), key=lambda pair: -round(pair[1], 2))
+    if len(order) > 1 and round(order[-1][1], 2) == round(order[0][1], 2):
+        return f"all {len(order):,} columns alike"
     shown = ", ".join(f"{name} {weight:.2f}" for name, weight in order[:_SHOWN])
     if rest := order[_SHOWN:]:
         shown += f", and {len(rest):,} more from {rest[0][1]:.2f} to {rest[-1][1]:.2f}"
