@@ -131,6 +131,14 @@ def test_a_difference_that_labels_confirm_is_no_longer_refused(run, change, n):
     run("predict", later.assign(age=12 * later.age), model="local.kdg", status=1)
 
 
+@pytest.mark.parametrize(("zeros", "refused"), [(1, False), (4, True)])
+def test_check_and_predict_agree_on_zeros_that_may_be_gaps(run, zeros, refused):
+    new = patients(40, 1)
+    new.loc[: zeros - 1, "age"] = 0
+    assert "'age' has 0" in run("predict", new, status=int(refused))
+    assert ("--missing age=0" in run("check", new, status=3 * refused)) is refused
+
+
 def test_info_weighs_the_columns_by_name(run, capsys):
     table = patients(300, 0).assign(site=[*"abc"] * 100)
     table[[*"uvwxyz"]] = np.random.default_rng(1).normal(size=(300, 6))

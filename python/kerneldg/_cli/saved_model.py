@@ -101,7 +101,7 @@ def _by_class(classes: dict[str, dict[str, Any]], most: int = 12) -> str:
     shown = [
         f"{name} always in the set"
         if own["always"]
-        else f"{name} {own['coverage']:.0%} of {own['rows']:,}"
+        else f"{name} {own['coverage']:.0%}" + (f" of {own['rows']:,}" if own["rows"] else "")
         for name, own in sorted(classes.items(), key=lambda pair: pair[1]["coverage"])[:most]
     ]
     more = f" and {len(classes) - most:,} more" if len(classes) > most else ""
@@ -218,7 +218,8 @@ class Saved:
         by_class = {
             str(name): {
                 "coverage": _class_coverage(own),
-                "rows": own.n_rows,
+                # After an update, a class with few rows borrows its cutoff from other rows.
+                "rows": None if self.updated_on else own.n_rows,
                 "always": own.cutoff(_COVERAGE) <= 0,
             }
             for name, own in classes

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._base import Array, Rows
 from .._base.frames import as_pandas, column_names, missing_in
+from .._base.messages import for_command_line
 from .._base.result_table import ResultTable
 from .._base.rows import column_blocks, dense
 from .._base.text import NameIndex, as_text, counted, listed
@@ -279,6 +280,16 @@ def shift_table(model: Any, X: Any, rows: Rows) -> ResultTable:
 JUDGED_ROWS = 128
 
 
+def _refusal(model: Any, X: Any) -> str | None:
+    """Why the steps before the last refuse rows that they can read, if they do."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            reaching_last(model, X)
+    except ValueError as error:
+        return for_command_line(error)
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class SiteCheck:
     site: str | None  # None for rows that are not divided into sites
@@ -290,11 +301,11 @@ class SiteCheck:
     refused: bool = False  # whether a column is plainly wrong
 
     @classmethod
-    @never_refusing()
     def of(cls, model: Any, X: Any, site: str | None, n_rows: int) -> Self:
         """X is a sample of the site's `n_rows` rows, in random order."""
-        last, rows, filled = rows_at_last_step(model, X)
-        table, whole = shift_table(model, X, rows), dense(rows)
+        with never_refusing():
+            last, rows, filled = rows_at_last_step(model, X)
+            table, whole = shift_table(model, X, rows), dense(rows)
         complete = ~np.isnan(whole).any(axis=1)
         whole, novelty, alarm = whole[complete], np.empty(0), None
         if len(whole):
@@ -302,9 +313,9 @@ class SiteCheck:
             filled = None if filled is None else filled[complete][:JUDGED_ROWS]
             alarm = check_batch(seen_by(last), whole[:JUDGED_ROWS], 0, filled)
         message = alarm.finding(input_names(model)) if alarm else None
-        return cls(
-            site, n_rows, rows.shape[0], table, novelty, message, bool(alarm and alarm.plain)
-        )
+        if not (refused := bool(alarm and alarm.plain)) and (refusal := _refusal(model, X)):
+            message, refused = refusal, True
+        return cls(site, n_rows, rows.shape[0], table, novelty, message, refused)
 
     @property
     def name(self) -> str:
