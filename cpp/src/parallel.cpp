@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <exception>
 
 #ifdef _OPENMP
@@ -82,7 +83,16 @@ void parallel_for(const Run& run, int threads, Index tasks,
     }
   };
   if (threads > 1 && tasks > 1) {
-#ifdef _OPENMP
+#if defined(_OPENMP) && defined(__MINGW32__)
+    // MinGW's exp and log use the x87 unit, whose precision differs in the threads that it starts.
+    std::fenv_t callers;
+    std::fegetenv(&callers);
+#pragma omp parallel num_threads(threads)
+    {
+      std::fesetenv(&callers);
+      work(omp_get_thread_num());
+    }
+#elif defined(_OPENMP)
 #pragma omp parallel num_threads(threads)
     work(omp_get_thread_num());
 #else

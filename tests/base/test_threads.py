@@ -1,6 +1,7 @@
 """Sharing a process and a machine: thread limits, CPU quotas and scipy's LAPACK."""
 
 import ctypes
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -89,6 +90,7 @@ def test_overlapping_calls_restore_the_limit_whichever_ends_last():
 
 
 @pytest.mark.skipif(not native.config()["openmp"], reason="needs OpenMP")
+@pytest.mark.skipif(sys.platform == "win32", reason="the core shares no OpenMP runtime there")
 @pytest.mark.usefixtures("cores")
 def test_a_blas_on_openmp_is_limited_in_workers_too_but_not_the_core(monkeypatch, granted):
     found = ThreadpoolController()

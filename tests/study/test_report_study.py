@@ -1,6 +1,7 @@
 import hashlib
 import re
 import shlex
+import sys
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ ODD = "<b>x&'y"
 
 
 def study(folder, table, *options):
-    source, page, kept = (folder / name for name in (f"{ODD}.csv", "r.html", "p.csv"))
+    stem = "x&'y" if sys.platform == "win32" else ODD  # Windows allows no < in a file's name
+    source, page, kept = (folder / name for name in (f"{stem}.csv", "r.html", "p.csv"))
     table.to_csv(source, index=False)
     argv = ["compare", str(source), "--label=y", "--domain=site", f"--report={page}", *options]
     argv.append(f"--predictions={kept}")

@@ -1,6 +1,7 @@
 """What this process may use: its cores, its memory, optional libraries and a progress bar."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -96,6 +97,12 @@ def available_bytes(root: Path = Path("/")) -> float:
         room.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, ValueError):
         room.append(1024 * _field(root / "proc/meminfo", "MemAvailable:"))
+    if sys.platform == "win32" and root == Path("/"):
+        import ctypes
+
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which starts with its own size
+        if ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
+            room.append(status[2])  # ullAvailPhys
     with suppress(OSError, ValueError, ImportError):
         import resource
 
