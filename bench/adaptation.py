@@ -44,7 +44,7 @@ def measure(path: Path, seed: int) -> dict[str, float]:
         adaptive = kdg.AutoClassifier(use_target_batch=True).fit(*source)
         promised = kdg.AutoClassifier(use_target_batch=True, target_shares="sources").fit(*source)
         true_class = truth[:, None] == adaptive.classes_
-        alone = adaptive.model_.head.head.probabilities(rows)  # as from AutoClassifier()
+        alone = kdg.AutoClassifier().fit(*source).predict_proba(rows)
         right = adaptive.classes_[alone.argmax(axis=1)] == truth
         found["alone"].append(100 * right.mean())
         for kind in KINDS:
