@@ -12,7 +12,8 @@ from sklearn.dummy import DummyClassifier
 
 import kerneldg as kdg
 from kerneldg._cli.main import main
-from kerneldg._study.compare import Design, make_fold
+from kerneldg._study.compare import make_fold
+from kerneldg._study.design import Design
 from kerneldg._study.leaks import refuse_shared_ids, refuse_shared_rows, sharing
 
 SETS = sorted(Path(os.environ.get("KERNELDG_DATA", "absent")).absolute().glob("*.npz"))

@@ -1,31 +1,25 @@
 """Leave-one-domain-out comparison of any estimators with pooled baselines."""
 
-import math
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._base import Array
-from .._base.checks import ShiftWarning, as_ids, as_rows, check_choice, check_number, encode
-from .._base.frames import refuse_dask
-from .._base.messages import Message
+from .._base.checks import ShiftWarning, check_choice, check_number
 from .._base.native import threads_from
-from .._base.rows import is_sparse, members_of
+from .._base.rows import is_sparse
 from .._base.system import progress_bar
 from .._engine.weights import (
-    ALL_ZERO,
     check_class_weight,
     check_named_classes,
-    read_weights,
     weights_of,
 )
 from .._estimators.baselines import (
@@ -40,10 +34,6 @@ from .._estimators.baselines import (
     ScoredRidge,
     ScoredSVM,
 )
-from .._estimators.domain_scorer import per_domain
-from .._estimators.ensemble.classifier import AutoClassifier
-from .._estimators.ensemble.regressor import AutoRegressor
-from .._estimators.inputs import continuous_values, encode_classes, require_two_classes
 from .._estimators.preprocessing.table_encoder import TableEncoder
 from .._estimators.projection.base import KernelProjection, specification_of
 from .._estimators.projection.mda import MDA
@@ -52,28 +42,12 @@ from .._estimators.routing import (
     fit_with_ids,
     inner_estimators,
     searched_names,
-    unweighted_parts,
 )
 from .._estimators.search import MDACV
 from .._holdout.fitting import require_room
-from .._holdout.folds import deal, home_domains, ids_for_fitting, subject_folds
+from .._holdout.folds import ids_for_fitting
 from .._holdout.scoring import (
-    RMSE,
-    HeldOutScorer,
-    Outcome,
-    Predictions,
-    ScoreTable,
-    ask,
-    check_scorer,
-    class_scorer,
     copy_of,
-    joined,
-    methods_read,
-    metric_module,
-    metric_of,
-    score_or_reason,
-    takes_weights,
-    value_scorer,
 )
 from .._model.coding import never_refusing
 from .by_site import (
@@ -81,447 +55,14 @@ from .by_site import (
     LocalLabels,
     SiteGain,
     can_be_updated,
-    draw_labels,
     local_labels,
     site_gain,
 )
 from .comparison import Comparison, KeptAnswers
+from .design import Design, check_for_baselines, default_method, read_task
 from .importances import FoldModel, domains_to_use, permutation_importances
-from .leaks import refuse_leaks
+from .named_scores import Answer, NamedScore, answer, default_score, named_scores
 from .new_site import replayable
-
-# The arguments of `compare`, validated, and the folds that they give.
-
-
-def check_for_baselines(X: Any, name: str) -> None:
-    try:
-        as_rows(X, name)
-    except ValueError as error:
-        raise ValueError(
-            f"{error} The pooled baselines need finite numbers too, so give compare any imputer "
-            "or encoder as preprocessor=, such as TableEncoder()."
-        ) from None
-
-
-def read_task(estimators: Any, task: str | None) -> str:
-    """Refuse what is not an estimator for the task, which is by default that of the estimators."""
-    check_choice("task", task, (None, "classification", "regression"))
-    if not isinstance(estimators, Mapping) or not all(isinstance(key, str) for key in estimators):
-        raise ValueError(
-            "estimators must map names to estimators, as in {'MDA': MDA()}, or be None for the "
-            "default method."
-        )
-    kinds = {}
-    for name, estimator in estimators.items():
-        # A stack has no predict until it is fitted.
-        tagged = hasattr(estimator, "__sklearn_tags__")
-        if isinstance(estimator, type) or not (
-            hasattr(estimator, "predict")
-            or (tagged and (is_classifier(estimator) or is_regressor(estimator)))
-        ):
-            raise ValueError(
-                f"{name!r} must be a classifier or regressor instance; got {estimator!r}."
-            )
-        if not tagged:
-            continue
-        if get_tags(estimator).input_tags.pairwise:
-            raise ValueError(f"{name!r} takes a precomputed kernel, but compare works on rows.")
-        if is_regressor(estimator):
-            kinds["regression"] = f"{name!r} is a regressor"
-        elif is_classifier(estimator):
-            kinds["classification"] = f"{name!r} is a classifier"
-    if len(kinds) > 1:
-        raise ValueError(f"{', but '.join(kinds.values())}. Compare one kind at a time.")
-    if task and kinds and task not in kinds:
-        raise ValueError(f"{kinds.popitem()[1]}, but the task is {task}.")
-    return task or next(iter(kinds), "classification")
-
-
-def default_method(task: str | None, class_weight: Any) -> dict[str, Any]:
-    """What `kerneldg fit` saves if it is given no method."""
-    if task == "regression":
-        return {"auto": AutoRegressor()}
-    return {"auto": AutoClassifier(class_weight=class_weight)}
-
-
-def _rows_to_test(subjects: Array, domains: Array) -> Array | None:
-    """None for all rows. If that costs a fold half its training rows, each subject's home rows."""
-    sizes, visits = np.bincount(domains), np.bincount(subjects)
-    domain, subject = np.divmod(np.unique(domains * len(visits) + subjects), len(visits))
-    left = len(domains) - np.bincount(domain, visits[subject])
-    if (2 * left > len(domains) - sizes).all():
-        return None
-    at_home = home_domains(subjects, domains) == domains
-    return np.asarray(at_home | ~np.isin(domains, domains[at_home]))
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """The rows of a comparison, without those of weight 0."""
-
-    X: Any
-    y: Array
-    classes: Array  # empty for a continuous outcome
-    ids: Array
-    names: Array  # the distinct ids
-    domains: Array  # each row's place in `names`
-    weights: Array | None
-    positions: Array  # each row's place in the input
-    weightless: list[Any]  # the ids that have no row left
-    subjects: Array | None = None  # a number for each row's subject
-    tested: Array | None = None  # which rows are scored, if not all
-    one_site: bool = False  # if so, the domains are folds of its subjects
-
-    @classmethod
-    def read(
-        cls,
-        X: Any,
-        y: Any,
-        groups: Any,
-        sample_weight: Any,
-        task: str,
-        preprocessor: Any,
-        subjects: Any = None,
-    ) -> Self:
-        refuse_dask(X, "X")
-        if preprocessor is not None and not hasattr(preprocessor, "transform"):
-            raise ValueError(f"preprocessor must be a transformer or None; got {preprocessor!r}.")
-        if is_sparse(X):
-            X = X.tocsr()
-        elif not hasattr(X, "shape"):
-            X = np.asarray(X, None if preprocessor is None else object)
-        if preprocessor is None:
-            check_for_baselines(X, "X")
-        if not X.shape or not X.shape[0]:
-            raise ValueError(f"X has no rows; got shape {X.shape}.")
-        if subjects is not None:
-            subjects = encode(as_ids(subjects, "subjects", X.shape[0]), "subjects")[1]
-            groups = np.zeros(X.shape[0], int) if groups is None else groups
-        y, ids = as_ids(y, "y", X.shape[0]), as_ids(groups, "groups", X.shape[0]).copy()
-        rows, lost = np.arange(len(y)), []
-        if (weights := read_weights(sample_weight, len(y))) is not None:
-            if not weights.any():
-                raise ValueError(ALL_ZERO)
-            rows = np.flatnonzero(weights)
-            names, domains = encode(ids, "groups")
-            lost = np.delete(names, domains[rows]).tolist()
-            if len(rows) < len(y):
-                X, y, ids, weights = _safe_indexing(X, rows), y[rows], ids[rows], weights[rows]
-                subjects = None if subjects is None else subjects[rows]
-        if task == "regression":
-            classes, y = np.empty(0), continuous_values(y)
-            if not np.ptp(y):
-                raise ValueError(f"y is {y[0]:g} in every row, so there is nothing to predict.")
-        else:
-            classes, labels = encode_classes(y)
-            require_two_classes(classes)
-            y = classes[labels]
-        names, domains = encode(ids, "groups")
-        refuse_leaks(X, y, ids, subjects)
-        if one_site := len(names) < 2:
-            if subjects is None or not np.ptp(subjects):
-                raise ValueError(
-                    Message(
-                        "groups has one domain, so none can be held out.",
-                        python="To hold out subjects, pass two or more as subjects=. For "
-                        "held-out rows, use sklearn.model_selection.cross_validate.",
-                        command="To hold out subjects, name their column with --subject.",
-                    )
-                )
-            ids = np.char.add("fold ", (subject_folds(subjects, y) + 1).astype(str)).astype(object)
-            names, domains = encode(ids, "groups")
-        tested = None if subjects is None else _rows_to_test(subjects, domains)
-        return cls(
-            X, y, classes, ids, names, domains, weights, rows, lost, subjects, tested, one_site
-        )
-
-    @property
-    def tested_domains(self) -> Array:
-        """Each row's domain, or the number of domains for a row that is never scored."""
-        if self.tested is None:
-            return self.domains
-        return np.where(self.tested, self.domains, len(self.names))
-
-    def deal(self, max_folds: int | None, seed: int) -> list[Array]:
-        """The domains that each fold holds out."""
-        if max_folds is None or max_folds >= len(self.names):
-            return list(np.arange(len(self.names))[:, None])
-        order = np.random.default_rng(seed).permutation(len(self.names))
-        # Domains count equally in a mean, so each fold gets as many, whatever their rows.
-        return members_of(deal(np.ones(len(order), int), order, max_folds))
-
-    def training_rows(self, held_out: Array) -> Array:
-        """The rows of other domains, without those of any subject that the fold scores."""
-        away = np.isin(self.domains, held_out)
-        if self.subjects is not None:
-            away |= np.isin(self.subjects, self.subjects[np.isin(self.tested_domains, held_out)])
-        if away.all():
-            raise ValueError(
-                f"Holding out {self.names[held_out].tolist()} and its subjects leaves no row to "
-                "train on. The study needs more subjects, or more folds."
-            )
-        return np.flatnonzero(~away)
-
-    def labels_to_try(self, seed: int) -> tuple[dict[int, LabelDraw], list[str]]:
-        """The rows to update on, by domain, and notes. One site's folds are no new sites."""
-        if self.one_site:
-            return {}, []
-        members = members_of(self.tested_domains)[: len(self.names)]
-        return draw_labels(members, self.y, self.subjects, self.weights, seed)
-
-    def subject_notes(self) -> list[str]:
-        if self.one_site:
-            return [
-                f"There is one site, so the domains are {len(self.names)} folds of whole subjects. "
-                "The scores and intervals are for new subjects at this site, not for a new site."
-            ]
-        if self.subjects is None:
-            return []
-        away = home_domains(self.subjects, self.domains) != self.domains
-        if not away.any():
-            return []
-        note = (
-            f"Subjects with rows in several domains: {len(np.unique(self.subjects[away])):,}. No "
-            "fold trains on a subject that it scores."
-        )
-        if self.tested is not None:
-            note += (
-                " To leave rows to train on, each is scored in one of its domains, which makes "
-                f"{self.tested.sum():,} of {len(away):,} rows."
-            )
-        return [note]
-
-    def fold_notes(self, dealt: list[Array]) -> list[str]:
-        """Refuse folds that cannot be trained, and say what limits the others."""
-        names, notes, unseen = self.names, self.subject_notes(), []
-        labels = np.unique(self.y, return_inverse=True)[1]
-        for held_out in dealt if len(self.classes) else ():
-            known = np.unique(labels[self.training_rows(held_out)])
-            if len(known) < 2:
-                raise ValueError(
-                    f"Holding out {names[held_out].tolist()} leaves one class to train on. Each "
-                    "fold's source domains need two."
-                )
-            lacking = np.intersect1d(self.tested_domains[~np.isin(labels, known)], held_out)
-            unseen += names[lacking].tolist()
-        if len(dealt) < len(names):
-            notes.append(
-                f"The domains were dealt into {len(dealt)} folds. Those in one fold share a model, "
-                "so the intervals may be too narrow."
-            )
-        if len(names) - max(map(len, dealt)) == 1:
-            unit = "rows" if self.subjects is None else "subjects"
-            notes.append(
-                "A fold has one source domain, so no method can learn there how domains differ, "
-                f"and the baselines are tuned on held-out {unit} instead."
-            )
-        if unseen:
-            notes.append(f"Domains {unseen} hold a class that their fold's training rows lack.")
-        return notes
-
-    def weight_notes(self, estimators: Mapping[str, Any], preprocessor: Any) -> list[str]:
-        if self.weights is None:
-            return []
-        owners = {repr(name): estimator for name, estimator in estimators.items()}
-        if preprocessor is not None:
-            owners["the preprocessor"] = preprocessor
-        notes = [
-            f"In {owner}, {' and '.join(parts)} cannot take weights."
-            for owner, estimator in owners.items()
-            if (parts := unweighted_parts(estimator))
-        ]
-        nearest = f" {NEAREST} is trained without them." if len(self.classes) else ""
-        notes.append(f"Held-out rows count by their weights.{nearest}")
-        if self.weightless:
-            notes.append(
-                f"Domains {self.weightless} are left out, as all their rows have weight 0."
-            )
-        return notes
-
-
-# The scores of a comparison.
-
-
-# Each block costs every method a score of nearly all rows. At 50, Student's multiplier is within
-# 3% of its limit.
-_JACKKNIFE_BLOCKS = 50
-_OWN_SPREAD = (
-    "This score is measured against each domain's own spread, so a domain with little spread can "
-    "outweigh all the others. RMSE has no such fault."
-)
-
-
-# Where always giving one answer scores more than this, accuracy says little about a method.
-_LOPSIDED = 0.8
-
-
-def default_score(design: Design, estimators: Mapping[str, Any]) -> tuple[str, list[str]]:
-    """The headline if none is asked for, and a note if it is not the usual one."""
-    if not len(design.classes):
-        return RMSE, []
-    masses = np.zeros((len(design.names), len(design.classes)))
-    labels = np.unique(design.y, return_inverse=True)[1]
-    np.add.at(masses, (design.domains, labels), 1 if design.weights is None else design.weights)
-    constant = (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0).max()
-    if round(constant, 9) <= _LOPSIDED:
-        return "accuracy", []
-    name = "roc_auc" if len(design.classes) == 2 else "roc_auc_ovr"
-    needed = methods_read(class_scorer(name, design.classes))
-    known = [one for one in estimators.values() if hasattr(one, "predict")]  # a stack is not yet
-    if not all(any(hasattr(one, method) for method in needed) for one in known):
-        name = "balanced_accuracy"
-    return name, [
-        f"Always answering the commonest class has an accuracy of {constant:.0%}, so the score "
-        f"is {name}."
-    ]
-
-
-def _name_of(scoring: Any) -> str:
-    if isinstance(scoring, str):
-        return scoring
-    name = getattr(metric_of(scoring), "__name__", "score")
-    return f"neg_{name}" if getattr(scoring, "_sign", 1) < 0 else name
-
-
-def _needs_classes(scorer: Any) -> bool:
-    module = metric_module(scorer)
-    return module.startswith("sklearn.metrics") and not module.endswith("regression")
-
-
-def named_scores(scoring: Any, default: str) -> dict[str, Any]:
-    """`compare`'s parameter, which is one score, a list or a dict, as scorings by name."""
-    if isinstance(scoring, Mapping):
-        if not all(isinstance(name, str) for name in scoring):
-            raise ValueError("A dict for scoring must map names to scorers.")
-        given = list(scoring.values())
-    else:
-        given = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
-    if not given:
-        raise ValueError("scoring is empty. Give at least one score.")
-    given = [default if per_domain(one) is None else per_domain(one) for one in given]
-    for one in given:
-        check_scorer(one)
-    names = list(scoring if isinstance(scoring, Mapping) else map(_name_of, given))
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(
-            f"Two scores are called {twice[0]!r}. If they differ, name them in a dict."
-        )
-    return dict(zip(names, given, strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class NamedScore:
-    """One of the comparison's scores."""
-
-    name: str
-    held_out: HeldOutScorer
-
-    @classmethod
-    def of(cls, name: str, scoring: Any, design: Design) -> Self:
-        y, classes, weights = design.y, design.classes, design.weights
-        scorer = class_scorer(scoring, classes) if len(classes) else value_scorer(scoring, y)
-        if not len(classes) and _needs_classes(scorer):
-            raise ValueError(
-                f"The score {name} needs classes, and a regression has none. Try {RMSE} or "
-                "neg_mean_absolute_error."
-            )
-        if weights is not None and not takes_weights(scorer):
-            raise ValueError(f"The score {name} must take sample_weight, to weigh held-out rows.")
-        held_out = HeldOutScorer(scorer, design.X, y, classes, weights)
-        held_out = held_out.for_tests(members_of(design.tested_domains)[: len(design.names)])
-        if scoring in ("r2", "explained_variance") and held_out.note is None:
-            held_out = replace(held_out, note=_OWN_SPREAD)
-        # Only pooling needs the rows, which would otherwise travel to the workers with each task.
-        return cls(name, held_out if held_out.pools else replace(held_out, X=None))
-
-    def check_responses(self, method: str, estimator: Any) -> None:
-        needed = methods_read(self.held_out.scorer)
-        if not any(hasattr(estimator, response) for response in needed):
-            raise ValueError(
-                f"The score {self.name} needs {' or '.join(needed)}, which {method!r} lacks. "
-                "Leave that method out, or choose another score."
-            )
-
-    def summarize(
-        self, outcomes: Mapping[str, Sequence[Outcome | str]], names: Array
-    ) -> tuple[ScoreTable, list[str]]:
-        """The table and its notes, from each method's `Answer.outcomes` on the domains `names`."""
-        scorer, problems = self.held_out, dict[int, str]()
-        for method, row in outcomes.items():
-            for j, outcome in enumerate(row):
-                if isinstance(outcome, str):
-                    problems.setdefault(j, f"{method} has no score: {outcome}")
-        if len(problems) == len(names):
-            raise ValueError(
-                f"No domain has a score from every method. On the first, {problems[0]}"
-            )
-        notes = [scorer.note] if scorer.note else []
-        for j, problem in sorted(problems.items()):
-            notes.append(f"Domain {names[j]} is left out of every summary, as {problem}")
-        every = np.array(list(outcomes.values()), object)
-        usable = np.delete(every, list(problems), axis=1)
-        table = scorer.table(usable, _JACKKNIFE_BLOCKS)
-        own = np.array([[o if isinstance(o, float) else math.nan for o in row] for row in every])
-        own[:, np.delete(np.arange(len(names)), list(problems))] = table.own
-        if table.pooled is None or table.pseudo_values is None:
-            return ScoreTable(own), notes
-
-        for method, score, parts in zip(outcomes, table.pooled, usable, strict=True):
-            if math.isnan(score):
-                why = score_or_reason(scorer.score, joined(parts, scorer.classes))[1]
-                why = why or "They hold one class."
-                raise ValueError(
-                    " ".join([f"The pooled predictions of {method} have no score. {why}", *notes])
-                )
-        if table.pseudo_values.shape[1] < min(usable.shape[1], _JACKKNIFE_BLOCKS):
-            notes.append("Without some domain the score is undefined, so there are no intervals.")
-            return ScoreTable(own, table.pooled, table.pseudo_values[:, :0]), notes
-        return ScoreTable(own, table.pooled, table.pseudo_values), notes
-
-
-class Answer(NamedTuple):
-    """One method on one domain: its predictions, and each score's outcome or why it has none."""
-
-    kept: Predictions
-    outcomes: list[Outcome | str]
-
-
-def _outcome(scorer: HeldOutScorer, model: Any, batch: Any, kept: Predictions) -> Outcome | str:
-    try:
-        outcome = scorer.outcome(model, batch, kept.rows, kept)
-    except ValueError as error:  # one domain too small or of one class must not end the run
-        return Message(error)
-    undefined = isinstance(outcome, float) and not math.isfinite(outcome)
-    return "The score is undefined there." if undefined else outcome
-
-
-def answer(scorings: Sequence[NamedScore], model: Any, batch: Any, rows: Array) -> Answer:
-    """Ask the model once about one domain, for all the scores and for the user to keep."""
-    first, reads = scorings[0].held_out, [scoring.held_out.reads(model) for scoring in scorings]
-    classes = first.classes
-    if len(classes):
-        classes = np.asarray(getattr(model, "classes_", classes))
-    answers: dict[str, Array] = {}
-    refusals: dict[str, str] = {}
-    for method in sorted(set().union(*reads)):
-        try:
-            answers |= ask(model, [method], batch)
-        except ValueError as error:  # such as a batch too small to scale
-            refusals[method] = Message(error)
-    shapes = {"predict": (len(rows),), "predict_proba": (len(rows), len(classes))}
-    for method in sorted(shapes.keys() - answers.keys() - refusals.keys()):
-        # No score needs this answer, so a model that cannot give it must not end the run.
-        with suppress(ValueError, NotImplementedError, AttributeError):
-            given = ask(model, [method], batch)
-            answers |= {key: value for key, value in given.items() if value.shape == shapes[key]}
-    weights = weights_of(first.weights, rows)
-    kept = Predictions(rows, first.y[rows], classes, answers, weights)
-    outcomes: list[Outcome | str] = []
-    for scoring, own in zip(scorings, reads, strict=True):
-        why = [refusals[method] for method in own if method in refusals]
-        outcomes.append(why[0] if why else _outcome(scoring.held_out, model, batch, kept))
-    return Answer(kept, outcomes)
-
 
 # One fold of a comparison: its rows, and fitting and scoring a method on them.
 
