@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import sys
 import zipfile
 
 import pandas as pd
@@ -49,8 +50,9 @@ def test_a_folder_of_compressed_files_names_its_sites(tmp_path):
 def test_too_much_text_and_several_files_are_refused(tmp_path):
     path = tmp_path / "t"
     path.write_bytes(gzip.compress(b"\n" * 2**22) * 1000)
-    # Refused after some 100 MB of the 4 GB. How many depends on how far gzip reads ahead.
-    with pytest.raises(TableError, match=r"has 1?\d\d,\d{3},\d{3} bytes of unpacked data or more"):
+    # The limit follows the bytes read so far, and from Python 3.14 gzip reads twice as far ahead.
+    limit = "6" if sys.version_info < (3, 14) else "12"
+    with pytest.raises(TableError, match=f"unpacked data or more; the limit is {limit}"):
         read(path)
     with zipfile.ZipFile(path, "w") as archive:
         for name in ("a.csv", "b.csv", "__MACOSX/._a.csv"):
